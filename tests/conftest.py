@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from treecompress.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party data, which is not part of the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("no third-party data")
+    return folder
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process."""
+
+    def run(*arguments, input=None):
+        return CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
+
+    return run

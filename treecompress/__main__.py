@@ -1,0 +1,5 @@
+"""``python -m treecompress``."""
+
+from .cli import main
+
+main()

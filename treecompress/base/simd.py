@@ -1,0 +1,189 @@
+"""Explicit vector operations for Numba kernels.
+
+A vector is ``LANES`` floats of an array's type; LLVM maps it to whatever registers the machine has.
+Each lane's arithmetic is independent of its neighbours'. Indices are flat, and nothing is bounds-checked.
+"""
+
+import operator
+import platform
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_I32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
+
+
+def _call(builder: Any, name: str, vector: Vector, arguments: Any) -> Any:
+    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+    full_name = f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), arguments)
+
+
+def _constructors(lanes: int) -> tuple[Any, Any]:
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        """The vector that starts at ``array[index]``."""
+        vector = Vector(array.dtype, lanes)
+
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, signature, arguments, vector), align=4)
+
+        return vector(array, index), build
+
+    @intrinsic
+    def splat(typing: Any, array: Any, value: Any) -> Any:
+        """A vector of the array's type with ``value`` in every lane."""
+        vector = Vector(array.dtype, lanes)
+
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            scalar = context.cast(builder, arguments[1], value, array.dtype)
+            empty = context.get_value_type(vector)(ir.Undefined)
+            first = builder.insert_element(empty, scalar, _I32(0))
+            return builder.shuffle_vector(first, empty, ir.VectorType(_I32, lanes)(None))
+
+        return vector(array, value), build
+
+    return load, splat
+
+
+load, splat = _constructors(LANES)
+load8, splat8 = _constructors(8)
+
+
+@intrinsic
+def _store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), align=4)
+
+    return (types.void(array, index, vector), build) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def _at(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.load(builder.gep(data, [context.cast(builder, arguments[1], index, types.intp)]))
+
+    return array.dtype(array, index), build
+
+
+@intrinsic
+def _fma(typing: Any, first: Any, second: Any, addend: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "fmuladd", first, arguments)
+
+    return first(first, first, first), build
+
+
+@intrinsic
+def _absolute(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, values: _call(builder, "fabs", vector, values)
+
+
+@intrinsic
+def _total(typing: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, lanes = arguments[0], vector.lanes
+        while lanes > 1:
+            lanes //= 2
+            mask = ir.VectorType(_I32, lanes)
+            halves = (mask(list(range(start, start + lanes))) for start in (0, lanes))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, half) for half in halves))
+        return builder.extract_element(value, _I32(0))
+
+    return vector.dtype(vector), build
+
+
+def _binary(instruction: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def operation(typing: Any, first: Any, second: Any) -> Any:
+        return first(first, first), lambda context, builder, signature, values: instruction(builder, *values)
+
+    return operation
+
+
+def _define(function: Any, instruction: Callable[[Any, Any, Any], Any]) -> None:
+    operation = _binary(instruction)
+
+    @overload(function)
+    def implement(first, second):  # type: ignore[no-untyped-def]
+        if isinstance(first, Vector) and first == second:
+            return lambda first, second: operation(first, second)
+        return None
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+
+
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+@intrinsic
+def _accumulate(typing: Any, first: Any, second: Any, so_far: Any, viterbi: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if isinstance(viterbi, types.NoneType):
+            return _call(builder, "fmuladd", first, arguments[:3])
+        return _larger(builder, builder.fmul(arguments[0], arguments[1]), arguments[2])
+
+    return first(first, first, first, viterbi), build
+
+
+@intrinsic
+def _swap_float_mode(typing: Any, mode: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if platform.machine().lower() not in ("x86_64", "amd64"):  # denormals are cheap elsewhere
+            return arguments[0]
+        slot = cgutils.alloca_once(builder, _I32)
+        pointer = builder.bitcast(slot, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.stmxcsr"), [pointer])
+        before = builder.load(slot)
+        builder.store(arguments[0], slot)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.ldmxcsr"), [pointer])
+        return before
+
+    return types.uint32(types.uint32), build
+
+
+#: ``store(array, index, vector)``.
+store: Any = _store
+#: ``at(array, index)``: one element, without the test for a negative index.
+at: Any = _at
+#: ``fma(first, second, addend)``.
+fma: Any = _fma
+#: ``accumulate(first, second, so_far, viterbi)``: ``fma`` if ``viterbi`` is None, else the running maximum.
+accumulate: Any = _accumulate
+absolute: Any = _absolute
+maximum: Any = _binary(_larger)
+#: The sum of a vector's lanes.
+total: Any = _total
+#: ``before = swap_float_mode(NO_DENORMALS)`` flushes denormals in this thread until ``before`` is put back.
+swap_float_mode: Any = _swap_float_mode
+NO_DENORMALS = 0x9FC0

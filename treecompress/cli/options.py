@@ -1,0 +1,26 @@
+"""Options and output habits that commands share."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+encoding = click.option("--encoding", default="utf-8", help="Encoding of the text inputs.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+jobs = click.option(
+    "--jobs", "n_jobs", type=int, default=-1, show_default="all cores", help="Threads to use."
+)
+seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of all random choices.")
+output = click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the result.")
+
+
+def show(figures: Mapping[str, Any], as_json: bool) -> None:
+    """Print named figures, for a program or for a person."""
+    if as_json:
+        click.echo(json.dumps(figures, allow_nan=False))
+        return
+    width = max(map(len, figures))
+    for name, value in figures.items():
+        text = "-" if value is None else f"{value:.6g}" if isinstance(value, float) else value
+        click.echo(f"{name.replace('_', ' '):<{width}}  {text}")

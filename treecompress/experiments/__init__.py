@@ -1,0 +1,1 @@
+"""Whole jobs: sweeps, reports and the demo."""

@@ -1,0 +1,126 @@
+"""The weighted tree automaton.
+
+A span has two inside vectors. Its *bottom* comes from its word, or from the tensor applied to its
+children's tops. Its *top* is the unary layer applied to the bottom, or the bottom where there is no
+layer. A tree's weight is ``root @ top``.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from ..base.arrays import Floats, Ints, Sparse
+from .storage import Transitions
+
+
+@dataclass(frozen=True, eq=False)
+class Lexicon:
+    """A vector for each word, as the product ``mixture @ basis``.
+
+    A smoothed word is a few weights of its own plus a share of its class's vector, so the factors are
+    far smaller than their product. A change of states touches the basis alone.
+    """
+
+    mixture: Sparse  # (words, basis vectors)
+    basis: Sparse  # (basis vectors, states)
+
+    @classmethod
+    def of(cls, vectors: Floats | Sparse) -> "Lexicon":
+        """The lexicon with these rows, one for each word."""
+        return cls(csr_array(vectors), eye_array(vectors.shape[1], format="csr"))
+
+    @property
+    def parameters(self) -> int:
+        """Stored non-zeros, without the ones that only select a state."""
+        return int(np.count_nonzero(self.mixture.data) + np.count_nonzero(self.basis.data != 1))
+
+    def vectors(self, words: Ints) -> Floats:
+        """Shape (len(words), states)."""
+        return (self.mixture[words] @ self.basis).toarray()
+
+    def total(self) -> Floats:
+        """Each state's weight summed over all words."""
+        return self.basis.T @ self.mixture.sum(axis=0)
+
+    def project(self, matrix: Floats | Sparse) -> "Lexicon":
+        """The lexicon whose vectors are ``vector @ matrix``."""
+        return Lexicon(self.mixture, csr_array(self.basis @ matrix))
+
+
+@dataclass(frozen=True, eq=False)
+class UnaryLayer:
+    """Closed unary rules, of which a span takes exactly one. Staying in a state is an entry too.
+
+    Two entries may join the same states by different chains.
+    """
+
+    parent: Ints  # (entries,) the top state
+    child: Ints  # the bottom state
+    weight: Floats  # for sums over trees
+    best: Floats  # for Viterbi: the weight of the one chain that the label names
+    label: Ints  # the whole chain, from parent to child
+    steps: Sparse | None = None  # (parent, child): the rules that were closed, where the source had them
+
+    @property
+    def parameters(self) -> int:
+        return int(np.count_nonzero(self.weight[(self.parent != self.child) | (self.weight != 1)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """From states to labels.
+
+    Row ``i`` adds ``(inside @ bottom)[i] * (outside @ top's outside)[i]`` to the marginal of ``label[i]``.
+    Without the two lifts, the rows are the states themselves.
+    """
+
+    label: Ints  # (rows,) indices into the model's labels
+    inside: Sparse | None = None  # (rows, states)
+    outside: Sparse | None = None  # (rows, states)
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """Weights are float64. An automaton with a unary layer has no lifts: its states own their labels."""
+
+    root: Floats  # (states,)
+    lexicon: Lexicon
+    transitions: Transitions
+    readout: Readout
+    unary: UnaryLayer | None = None
+
+    @property
+    def states(self) -> int:
+        return len(self.root)
+
+    @property
+    def parameters(self) -> int:
+        return self.transitions.parameters + (self.unary.parameters if self.unary else 0)
+
+    @cached_property
+    def closure(self) -> Sparse:
+        """The matrix that takes a bottom vector to its top vector."""
+        if self.unary is None:
+            return eye_array(self.states, format="csr")
+        return csr_array((self.unary.weight, (self.unary.parent, self.unary.child)), (self.states,) * 2)
+
+    @cached_property
+    def lifted_readout(self) -> Readout:
+        """The read-out with explicit lifts; a unary layer gives a row for each top state and chain."""
+        if self.readout.inside is not None:
+            return self.readout
+        identity = eye_array(self.states, format="csr")
+        if self.unary is None:
+            return Readout(self.readout.label, identity, identity)
+        keys = self.unary.label.astype(np.int64) * self.states + self.unary.parent
+        rows, row = np.unique(keys, return_inverse=True)
+        inside = csr_array((self.unary.weight, (row, self.unary.child)), (len(rows), self.states))
+        return Readout(rows // self.states, inside, identity[rows % self.states])
+
+    @cached_property
+    def nonnegative(self) -> bool:
+        tensor = self.transitions.factored
+        matrices = (tensor.parent, tensor.left, tensor.right, self.closure, *vars(self.lexicon).values())
+        return bool((self.root >= 0).all() and all((matrix.data >= 0).all() for matrix in matrices))

@@ -1,0 +1,48 @@
+"""A model: automata, with all that parsing needs beside their weights."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..base.files import PathLike
+from .automaton import Automaton
+from .vocabulary import Vocabulary
+
+#: The treebank labels that one span shows, outermost first. Over one word, the last is the word's tag.
+#: A state that binarisation made has the empty chain, so no mark is ever hidden in a label's spelling.
+Chain = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Transform:
+    """How trees were made binary."""
+
+    direction: str = "right"  # the side on which the helper nodes grow: "right" or "left"
+    markov_h: int | None = None  # None for a grammar that was read, not induced
+    markov_v: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The uniform mixture of one or more automata over one vocabulary."""
+
+    members: tuple[Automaton, ...]
+    vocabulary: Vocabulary
+    labels: tuple[Chain, ...]
+    root_label: str | None = "ROOT"  # put above every tree; None where the start symbol is the root
+    transform: Transform = Transform()
+    notes: dict[str, Any] = field(default_factory=dict)  # how the model was made, as JSON values
+
+    @property
+    def parameters(self) -> int:
+        """Non-zero transition weights, as stored."""
+        return sum(member.parameters for member in self.members)
+
+    @property
+    def nonnegative(self) -> bool:
+        return all(member.nonnegative for member in self.members)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file, whole or not at all."""
+        from .store import save_model
+
+        save_model(self, path)

@@ -1,0 +1,1 @@
+"""String automata, the sequential case."""
