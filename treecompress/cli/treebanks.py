@@ -1,0 +1,74 @@
+"""The commands that take treebanks only, and the options with which any command reads one."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from . import options
+
+_READING = {
+    "encoding": options.encoding,
+    "skip_malformed": click.option(
+        "--skip-malformed", is_flag=True, help="Skip and count malformed trees instead of stopping."
+    ),
+    "keep_morphology": click.option(
+        "--keep-morphology/--strip-morphology",
+        default=None,
+        show_default="strip in .psd files",
+        help="Whether a tag such as N^D^SG stays whole.",
+    ),
+    "keep_function_tags": click.option(
+        "--keep-function-tags", is_flag=True, help="Keep labels such as NP-SBJ whole."
+    ),
+    "lemma_separator": click.option(
+        "--lemma-separator",
+        metavar="MARK",
+        show_default="= or - if a .psd file has it throughout",
+        help="The mark between a word and its lemma; '' for none.",
+    ),
+    "drop_labels": click.option(
+        "--drop-label",
+        "drop_labels",
+        multiple=True,
+        metavar="LABEL",
+        help="Remove the nodes with this label, and their words. Repeatable.",
+    ),
+}
+
+
+def treebank_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the reading options. The command gets them as ``reading``, keywords for `read_treebank`."""
+
+    @functools.wraps(command)
+    def gather(*arguments: Any, **keywords: Any) -> Any:
+        reading = {name: keywords.pop(name) for name in _READING}
+        return command(*arguments, reading=reading, **keywords)
+
+    decorated: Callable[..., Any] = gather
+    for option in reversed(_READING.values()):
+        decorated = option(decorated)
+    return decorated
+
+
+@click.command()
+@click.argument("gold")
+@click.argument("test")
+@click.option("--params", metavar="FILE.prm", help="Score as EVALB does with this parameter file.")
+@click.option(
+    "--punctuation",
+    metavar="'TAG ...'",
+    show_default="those of the common tag sets",
+    help="The gold tags whose words are left out of the spans.",
+)
+@options.as_json
+@treebank_options
+def score(
+    gold: str, test: str, params: str | None, punctuation: str | None, as_json: bool, reading: dict[str, Any]
+) -> None:
+    """Score the brackets of the trees in TEST against those in GOLD, in per cent."""
+    from ..metrics import brackets
+
+    tags = None if punctuation is None else punctuation.split()
+    options.show(brackets.score(gold, test, params=params, punctuation=tags, **reading).as_dict(), as_json)

@@ -1,0 +1,132 @@
+"""Building flat trees from the nodes that a reader finds."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from .cleaning import CHANGES, CHILDLESS, METADATA, NOTHING, PHRASE, UNLABELLED, WORD, Node
+from .tree import ROOT_LABELS, FlatTree
+
+MAX_WORDS = 20_000
+MAX_DEPTH = 20_000
+#: What stands for a record such as ``(())``, which a parser writes when it finds no tree.
+NO_PARSE = FlatTree((), (), ())
+
+
+class Fault(Exception):
+    """A malformed record. ``place`` counts in the units of the code that raises it: nodes or lines."""
+
+    def __init__(self, cause: str, place: int = 0) -> None:
+        self.cause, self.place = cause, place
+
+
+class TooLarge(Fault):
+    """A record past a limit."""
+
+
+@dataclass
+class Harvest:
+    """Trees, the place where each starts, and counts of what was changed."""
+
+    trees: list[FlatTree] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    faults: list[Fault] = field(default_factory=list)
+
+    def add(self, other: "Harvest", places: Iterable[int]) -> None:
+        self.trees += other.trees
+        self.places += places
+        self.counts.update(other.counts)
+
+
+def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
+    """The trees that a run of nodes spells. This loop sets the speed of reading, so it is one piece."""
+    harvest = Harvest()
+    tally: Counter[int] = Counter()
+    words: list[str] = []
+    tags: list[str] = []
+    brackets: list[Any] = []  # an open phrase is (label, start); the label of metadata is None
+    path: list[int] = []  # where the open phrases are among the brackets
+    length = first = 0
+    hollow = False
+    for place, (kind, label, word, closes, changes) in enumerate(nodes):
+        if changes:
+            tally[changes] += 1
+        if kind == WORD:
+            words.append(word)
+            tags.append(label)
+            length += 1
+        elif kind == PHRASE or kind in (UNLABELLED, METADATA):
+            if kind == UNLABELLED and path and (length or brackets[-1][0] not in ROOT_LABELS):
+                raise Fault("a bracket of this tree is never closed, or one inside it has no label", first)
+            if kind == METADATA or (psd and label == "META" and _beside_tree(path, brackets)):
+                harvest.counts["metadata nodes"] += kind == PHRASE
+                brackets.append((None, length))
+            else:
+                brackets.append((label, length))
+            path.append(len(brackets) - 1)
+            continue
+        elif kind == CHILDLESS:
+            if label not in ROOT_LABELS or length or closes < len(path):
+                raise Fault(f"({label} ) holds no word", place)
+            hollow = True
+        elif kind != NOTHING:
+            raise Fault(label, place)
+        if psd and label == "META" and _beside_tree(path, brackets):
+            harvest.counts["metadata nodes"] += 1
+            length -= 1
+            del words[length:], tags[length:]
+        while closes:
+            if not path:
+                raise Fault("a closing bracket has no opening one", place)
+            index = path.pop()
+            label, start = brackets[index]
+            if start == length or label is None:
+                del brackets[index:], words[start:], tags[start:]
+                length = start
+            else:
+                brackets[index] = (label, start, length)
+            closes -= 1
+        if not path:
+            if length or hollow:
+                harvest.trees.append(_finish(words, tags, brackets, first))
+                harvest.places.append(first)
+            else:
+                harvest.counts["wordless records"] += 1
+            words, tags, brackets, length, first, hollow = [], [], [], 0, place + 1, False
+    if path:
+        raise Fault("a bracket of this tree is never closed", first)
+    for changes, count in tally.items():
+        harvest.counts.update({name: count for bit, name in enumerate(CHANGES) if changes >> bit & 1})
+    return harvest
+
+
+def _beside_tree(path: list[int], brackets: list[Any]) -> bool:
+    """Whether the next node is a record, or a child of one. Deeper down, META marks words of the text."""
+    return not path or (len(path) == 1 and brackets[0][0] == "")
+
+
+def _finish(words: list[str], tags: list[str], brackets: list[Any], place: int) -> FlatTree:
+    if len(words) > MAX_WORDS:
+        raise TooLarge(f"a tree of {len(words):,} words is past the limit of {MAX_WORDS:,}", place)
+    roots = 0
+    for label, start, end in brackets:
+        if label not in ROOT_LABELS or end - start < len(words):
+            break
+        roots += 1
+    del brackets[:roots]
+    if brackets and not brackets[0][0]:
+        raise Fault("a bracket inside this tree has no label", place)
+    if len(brackets) > MAX_DEPTH and (depth := _depth(brackets, len(words))) > MAX_DEPTH:
+        raise TooLarge(f"a tree {depth:,} phrases deep is past the limit of {MAX_DEPTH:,}", place)
+    return FlatTree(tuple(words), tuple(tags), tuple(brackets))
+
+
+def _depth(brackets: list[tuple[str, int, int]], length: int) -> int:
+    steps = [0] * (length + 1)
+    for _, start, end in brackets:
+        steps[start] += 1
+        steps[end] -= 1
+    return max(accumulate(steps))
