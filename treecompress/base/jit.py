@@ -1,7 +1,8 @@
 """The decorators for every Numba kernel.
 
-Numba renews a cached kernel only when the kernel's own file changes. So a kernel calls only kernels
-of its own file and the operations of ``simd.py``, whose checksum is in the name of the cache folder.
+Numba renews a cached kernel only when the kernel's own file changes. So a kernel calls only the
+operations of ``simd.py`` and kernels of its own file, or of its own folder if that is named ``kernels``.
+The checksum of those sources is in the name of the cache folder.
 """
 
 import functools
@@ -19,10 +20,14 @@ from .report import log
 
 
 @functools.cache
-def _cache_folder() -> str | None:
+def _cache_folder(package: Path) -> str | None:
     """The first folder that can be written, or None to compile in memory."""
     here = Path(__file__)
-    name = f"kernels-{zlib.crc32(here.with_name('simd.py').read_bytes()):08x}"
+    sources = [
+        here.with_name("simd.py"),
+        *(sorted(package.glob("*.py")) if package.name == "kernels" else ()),
+    ]
+    name = f"kernels-{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     homes = [os.environ.get("NUMBA_CACHE_DIR"), here.parent / "__pycache__", Path(user_cache, "treecompress")]
     for home in filter(None, homes):
@@ -41,9 +46,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].__module__.startswith("treecompress"):
             self.said = True
-            log.info(
-                "compiling kernels; %s", "they are kept for later runs" if _cache_folder() else "no cache"
-            )
+            log.info("compiling kernels, which takes some seconds on a first run")
 
     def on_end(self, ended: Any) -> None:
         pass
@@ -53,7 +56,8 @@ event.register("numba:compile", _CompileNotice())
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    folder, before = _cache_folder(), numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    folder = _cache_folder(Path(function.__code__.co_filename).parent)
+    before = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = folder or before  # type: ignore[attr-defined]
     try:
         return numba.njit(function, nogil=True, cache=bool(folder), error_model="numpy", **options)
