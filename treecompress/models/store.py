@@ -32,7 +32,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "labels": model.labels,
         "root_label": model.root_label,
         "transform": asdict(model.transform),
-        "vocabulary": {name: getattr(model.vocabulary, name) for name in Vocabulary.__dataclass_fields__},
+        "vocabulary": vocabulary_fields(model.vocabulary),
         "notes": model.notes,
     }
     write_archive(path, KIND, metadata, arrays)
@@ -41,7 +41,7 @@ def save_model(model: Model, path: PathLike) -> None:
 def load_model(path: PathLike, data: bytes | None = None) -> Model:
     """Read and check a model file. ``data`` is its content, where that has been read already."""
     metadata, arrays = read_archive(path, KIND) if data is None else unpack_archive(data, path, KIND)
-    return _model(_Part(path, metadata), _Part(path, arrays))
+    return _model(Checked(path, metadata), Checked(path, arrays))
 
 
 def _describe(member: Automaton) -> dict[str, Any]:
@@ -73,22 +73,26 @@ def _narrow(array: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Checked:
     """Checked access to a model file's metadata or arrays."""
 
     path: PathLike
     content: dict[str, Any]
+    whole: str = "model file"
     prefix: str = ""
 
     def require(self, condition: Any, name: str, fault: str) -> None:
         if not condition:
-            raise InputError(self.path, f"damaged model file ({self.prefix}{name} {fault})")
+            raise InputError(self.path, f"damaged {self.whole} ({self.prefix}{name} {fault})")
 
     def has(self, name: str) -> bool:
         return self.prefix + name in self.content
 
-    def under(self, name: str) -> "_Part":
-        return _Part(self.path, self.content, f"{self.prefix}{name}.")
+    def under(self, name: str) -> "Checked":
+        return Checked(self.path, self.content, self.whole, f"{self.prefix}{name}.")
+
+    def within(self, name: str) -> "Checked":
+        return Checked(self.path, self.get(name, dict), self.whole)
 
     def get(self, name: str, *types: type) -> Any:
         self.require(self.has(name), name, "is missing")
@@ -131,29 +135,38 @@ class _Part:
         return matrix
 
 
-def _model(metadata: _Part, arrays: _Part) -> Model:
-    vocabulary = _vocabulary(_Part(metadata.path, metadata.get("vocabulary", dict)))
+def _model(metadata: Checked, arrays: Checked) -> Model:
+    vocabulary = read_vocabulary(metadata.within("vocabulary"))
     labels = tuple(metadata.texts("labels", chain) for chain in metadata.get("labels", list))
     members = metadata.get("members", list)
     metadata.require(0 < len(members) <= MAX_MEMBERS, "members", f"must number 1 to {MAX_MEMBERS}")
     metadata.require(all(type(member) is dict for member in members), "members", "has the wrong type")
-    transform = _Part(metadata.path, metadata.get("transform", dict))
-    direction = transform.get("direction", str)
-    transform.require(direction in ("left", "right"), "direction", "is unknown")
     return Model(
         tuple(
-            _automaton(_Part(metadata.path, member), arrays.under(str(number)), len(vocabulary), len(labels))
+            _automaton(
+                Checked(metadata.path, member), arrays.under(str(number)), len(vocabulary), len(labels)
+            )
             for number, member in enumerate(members)
         ),
         vocabulary,
         labels,
         metadata.get("root_label", str, type(None)),
-        Transform(direction, *(transform.get(name, int, type(None)) for name in ("markov_h", "markov_v"))),
+        read_transform(metadata.within("transform")),
         metadata.get("notes", dict),
     )
 
 
-def _vocabulary(part: _Part) -> Vocabulary:
+def read_transform(part: Checked) -> Transform:
+    direction = part.get("direction", str)
+    part.require(direction in ("left", "right"), "direction", "is unknown")
+    return Transform(direction, *(part.get(name, int, type(None)) for name in ("markov_h", "markov_v")))
+
+
+def vocabulary_fields(vocabulary: Vocabulary) -> dict[str, Any]:
+    return {name: getattr(vocabulary, name) for name in Vocabulary.__dataclass_fields__}
+
+
+def read_vocabulary(part: Checked) -> Vocabulary:
     words, classes, tags = (
         part.texts(name, part.get(name, list)) for name in ("words", "classes", "usual_tags")
     )
@@ -164,7 +177,7 @@ def _vocabulary(part: _Part) -> Vocabulary:
     return Vocabulary(words, classes, scheme, tags)
 
 
-def _automaton(description: _Part, arrays: _Part, words: int, labels: int) -> Automaton:
+def _automaton(description: Checked, arrays: Checked, words: int, labels: int) -> Automaton:
     root = arrays.floats("root", None)
     states = len(root)
     arrays.require(0 < states <= MAX_STATES, "root", f"must have 1 to {MAX_STATES:,} states")
@@ -182,7 +195,7 @@ def _automaton(description: _Part, arrays: _Part, words: int, labels: int) -> Au
     return Automaton(root, lexicon, transitions, readout, unary)
 
 
-def _transitions(description: _Part, arrays: _Part, states: int) -> Transitions:
+def _transitions(description: Checked, arrays: Checked, states: int) -> Transitions:
     storage = description.get("storage", str)
     if storage == "dense":
         return DenseTensor(arrays.floats("weights", states, states, states))
@@ -196,7 +209,7 @@ def _transitions(description: _Part, arrays: _Part, states: int) -> Transitions:
     return SparseRules(states, parent, left, right, weight)
 
 
-def _unary(arrays: _Part, states: int, labels: int) -> UnaryLayer:
+def _unary(arrays: Checked, states: int, labels: int) -> UnaryLayer:
     weight = arrays.floats("weight", None)
     return UnaryLayer(
         arrays.indices("parent", len(weight), states),

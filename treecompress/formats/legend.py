@@ -1,0 +1,57 @@
+"""What a written grammar needs, beside its rules, to read back as the model that it came from."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from ..base.arrays import Ints
+from ..base.errors import InputError
+from ..base.files import PathLike
+from ..models.model import Chain, Transform
+from ..models.store import Checked, read_transform, read_vocabulary, vocabulary_fields
+from ..models.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Legend:
+    """Empty for a grammar from elsewhere, whose symbols and words mean what they spell."""
+
+    labels: Mapping[str, Chain] = field(default_factory=dict)  # for symbols that are not their own label
+    spellings: Mapping[str, str] = field(default_factory=dict)  # for words that the format cannot spell
+    root: str | None = None  # the label that the start symbol stands for; "" for none at all
+    vocabulary: Vocabulary | None = None  # where it is more than the rules' words, sorted
+    transform: Transform = field(default_factory=Transform)
+
+    def vocabulary_of(self, spelt: Sequence[str]) -> tuple[Vocabulary, Ints]:
+        """The vocabulary of a grammar with these words, and their ids in it."""
+        words = [self.spellings.get(word, word) for word in spelt]
+        known = self.vocabulary or Vocabulary(())
+        added = tuple(sorted(set(words).difference(map(known.name, range(len(known))))))
+        tags = known.usual_tags + ("",) * len(added) if known.scheme == "learnt" else known.usual_tags
+        vocabulary = Vocabulary(known.words + added, known.classes, known.scheme, tags)
+        ids = {vocabulary.name(index): index for index in range(len(vocabulary))}
+        return vocabulary, np.array([ids[word] for word in words])
+
+    def text(self) -> str:
+        """One line of JSON, in ASCII."""
+        vocabulary = self.vocabulary and vocabulary_fields(self.vocabulary)
+        return json.dumps({**vars(self), "vocabulary": vocabulary, "transform": asdict(self.transform)})
+
+
+def read_legend(text: str, path: PathLike) -> Legend:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(path, f"damaged legend ({error})") from None
+    part = Checked(path, content if isinstance(content, dict) else {}, "legend")
+    spellings = part.get("spellings", dict)
+    part.texts("spellings", list(spellings.values()))
+    return Legend(
+        {symbol: part.texts("labels", chain) for symbol, chain in part.get("labels", dict).items()},
+        spellings,
+        part.get("root", str, type(None)),
+        read_vocabulary(part.within("vocabulary")) if part.get("vocabulary", dict, type(None)) else None,
+        read_transform(part.within("transform")),
+    )

@@ -1,0 +1,189 @@
+"""Rules of any length over named symbols, and their exact conversion to an automaton."""
+
+import math
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array
+
+from ..base.arrays import Floats, Ints, Sparse
+from ..base.errors import DivergenceError, InputError, LimitError
+from ..base.files import PathLike
+from ..base.report import log
+from ..models.automaton import Automaton, Lexicon, Readout
+from ..models.model import Model
+from ..models.storage import SparseRules
+from .closure import close
+from .legend import Legend
+
+#: A start symbol of one of these names stands above the tree, and is not one of its phrases.
+ROOT_NAMES = ("ROOT", "TOP", "VROOT")
+
+
+class Word(NamedTuple):
+    text: str
+
+
+class Rule(NamedTuple):
+    parent: str
+    children: tuple[str | Word, ...]
+    weight: float
+    line: int | None = None
+
+
+def read_weight(text: str, path: PathLike, line: int) -> float:
+    try:
+        weight = float(text)
+    except ValueError:
+        raise InputError(path, f"expected a weight, found {text[:40]!r}", line) from None
+    if not 0 <= weight < math.inf:
+        raise InputError(path, f"the weight {text[:40]} is not a finite number of at least 0", line)
+    return weight
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+class _Table:
+    """Rows of indices, each with a weight."""
+
+    def __init__(self, width: int) -> None:
+        self.width, self.indices, self.weights = width, array("q"), array("d")
+
+    def add(self, weight: float, *indices: int) -> None:
+        self.indices.extend(indices)
+        self.weights.append(weight)
+
+    def columns(self) -> tuple[Ints, Floats]:
+        return np.array(self.indices).reshape(-1, self.width).T, np.array(self.weights)
+
+
+class RuleSet:
+    """Collects a grammar's rules, made binary as they come.
+
+    A long rule grows helper states on its right, and a word in a mixed rule gets a state of its own.
+    Each has one rule, of weight 1, so that trees and derivations correspond one to one.
+    """
+
+    def __init__(self, path: PathLike, rules: Iterable[Rule]) -> None:
+        self.path = path
+        self.states: dict[str | Word | tuple[int, int], int] = {}
+        self.words: dict[str, int] = {}
+        self.binary, self.unary, self.lexical = _Table(3), _Table(2), _Table(2)
+        self.defined: set[str] = set()
+        self.first_use: dict[str, int | None] = {}
+        self.first_parent = ""
+        for rule in rules:
+            self._add(*rule)
+        if not self.defined:
+            raise InputError(path, "the grammar has no rules")
+
+    def undefined(self) -> dict[str, int | None]:
+        """The symbols that have no rules, each with the line that first uses it."""
+        return {symbol: line for symbol, line in self.first_use.items() if symbol not in self.defined}
+
+    def _add(self, parent: str, children: tuple[str | Word, ...], weight: float, line: int | None) -> None:
+        if not children:
+            raise InputError(self.path, f"{parent} has an empty rule; empty rules are not supported", line)
+        if parent not in self.defined:
+            self.defined.add(parent)
+            self.first_parent = self.first_parent or parent
+        state, first = self._state(parent, line), children[0]
+        if not weight:
+            return
+        if len(children) > 1:
+            left, *middle, right = (self._state(child, line) for child in children)
+            for child in reversed(middle):
+                right = self._state((child, right), line)
+            self.binary.add(weight, state, left, right)
+        elif isinstance(first, Word):
+            self.lexical.add(weight, state, self.words.setdefault(first.text, len(self.words)))
+        else:
+            self.unary.add(weight, state, self._state(first, line))
+
+    def _state(self, key: str | Word | tuple[int, int], line: int | None) -> int:
+        if key not in self.states:
+            state = self.states[key] = len(self.states)
+            if isinstance(key, str):
+                self.first_use[key] = line
+            elif isinstance(key, Word):
+                self.lexical.add(1.0, state, self.words.setdefault(key.text, len(self.words)))
+            else:
+                self.binary.add(1.0, state, *key)
+        return self.states[key]
+
+    def model(self, starts: Mapping[str, float], legend: Legend, *, counts: bool = False) -> Model:
+        """The model with these start symbols. With ``counts``, each symbol's weights are scaled to sum to 1."""
+        for start in starts:
+            if start not in self.defined:
+                raise InputError(self.path, f"the start symbol {start} has no rules")
+        if not self.words:
+            raise InputError(self.path, "the grammar has no words")
+        if self.undefined():
+            log.warning("%s: no rules for %s", self.path, listing(list(self.undefined())))
+        names = [key if isinstance(key, str) else "" for key in self.states]
+        chains = [legend.labels.get(name, (name,)) if name else () for name in names]
+        binary, steps, emissions = self._weights(names, counts)
+        root = np.zeros(len(names))
+        root[[self.states[start] for start in starts]] = list(starts.values())
+        is_child = np.isin(np.arange(len(names)), np.concatenate([*binary.coords[1:], steps.indices]))
+        bottoms = np.isin(np.arange(len(names)), binary.coords[0]) | (emissions.sum(axis=1) > 0)
+
+        root_label, keep = None, np.ones(len(names), bool)
+        start, state = next(iter(starts)), int(root.argmax())
+        above = start in ROOT_NAMES or legend.root is not None or not bottoms[state]
+        if len(starts) == 1 and not is_child[state] and above:
+            # Its unary rules become root weights, which often leaves no need for a unary layer.
+            root_label = start if legend.root is None else legend.root or None
+            root += steps[[state]].toarray()[0]
+            steps.data[slice(*steps.indptr[state : state + 2])] = 0
+            steps.eliminate_zeros()
+            chains[state], keep[state] = (), bottoms[state]
+
+        kept, renumber = np.flatnonzero(keep), np.cumsum(keep) - 1
+        parent, left, right = (renumber[column] for column in binary.coords)
+        root, steps = root[kept], steps[kept][:, kept]
+        chains, names = [chains[state] for state in kept], [names[state] for state in kept]
+        layer, labels = None, list(dict.fromkeys(chains))
+        if steps.nnz:
+            tops = (root > 0) | np.isin(np.arange(len(kept)), np.concatenate([left, right]))
+            try:
+                layer, labels = close(steps, tops, bottoms[kept], chains, names)
+            except (DivergenceError, LimitError) as error:
+                raise InputError(self.path, str(error)) from None
+        label_ids = {chain: number for number, chain in enumerate(labels)}
+        vocabulary, word_ids = legend.vocabulary_of(list(self.words))
+        found = emissions[kept].tocoo()
+        vectors = csr_array((found.data, (word_ids[found.col], found.row)), (len(vocabulary), len(kept)))
+        automaton = Automaton(
+            root,
+            Lexicon.of(vectors),
+            SparseRules(len(kept), parent, left, right, binary.data),
+            Readout(np.array([label_ids[chain] for chain in chains])),
+            layer,
+        )
+        return Model((automaton,), vocabulary, tuple(labels), root_label, legend.transform)
+
+    def _weights(self, names: list[str], counts: bool) -> tuple[coo_array, Sparse, Sparse]:
+        """Binary, unary and lexical weights, each with the parent first. Repeated rules add up."""
+        states = len(names)
+        tables = [table.columns() for table in (self.binary, self.unary, self.lexical)]
+        totals = sum(np.bincount(indices[0], weights, states) for indices, weights in tables)
+        if not np.isfinite(totals).all():
+            raise InputError(self.path, "the weights are too large to add up")
+        improper = np.flatnonzero((abs(totals - 1) > 1e-4) & (totals > 0))
+        if len(improper) and not counts:
+            sums = [f"{names[state]} ({totals[state]:.6g})" for state in improper]
+            log.warning(
+                "%s: weights do not sum to 1 for %s; they are used as they stand", self.path, listing(sums)
+            )
+        shapes = (states,) * 3, (states, states), (states, len(self.words))
+        binary, steps, emissions = (
+            coo_array((weights / totals[indices[0]] if counts else weights, tuple(indices)), shape)
+            for (indices, weights), shape in zip(tables, shapes)
+        )
+        binary.sum_duplicates()
+        return binary, steps.tocsr(), emissions.tocsr()
