@@ -111,6 +111,10 @@ def _read_grammar(text: str, path: PathLike, encoding: str) -> Model:
             from .bitpar import read_bitpar
 
             return read_bitpar(text, path, encoding)
+        case "berkeley":
+            from .berkeley import read_berkeley
+
+            return read_berkeley(text, path, encoding)
         case "treebank":
             raise InputError(path, "a treebank, not a model or a grammar; make a model with induce or train")
     raise InputError(path, "not a model file, nor an NLTK, BitPar or Berkeley grammar")

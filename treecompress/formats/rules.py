@@ -116,7 +116,7 @@ class RuleSet:
         return self.states[key]
 
     def model(self, starts: Mapping[str, float], legend: Legend, *, counts: bool = False) -> Model:
-        """The model with these start symbols. With ``counts``, each symbol's weights are scaled to sum to 1."""
+        """The model with these start symbols. With ``counts``, a symbol's weights are normalised."""
         for start in starts:
             if start not in self.defined:
                 raise InputError(self.path, f"the start symbol {start} has no rules")
@@ -171,7 +171,7 @@ class RuleSet:
         """Binary, unary and lexical weights, each with the parent first. Repeated rules add up."""
         states = len(names)
         tables = [table.columns() for table in (self.binary, self.unary, self.lexical)]
-        totals = sum(np.bincount(indices[0], weights, states) for indices, weights in tables)
+        totals = np.sum([np.bincount(indices[0], weights, states) for indices, weights in tables], axis=0)
         if not np.isfinite(totals).all():
             raise InputError(self.path, "the weights are too large to add up")
         improper = np.flatnonzero((abs(totals - 1) > 1e-4) & (totals > 0))
