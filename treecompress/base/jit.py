@@ -60,7 +60,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     before = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = folder or before  # type: ignore[attr-defined]
     try:
-        return numba.njit(function, nogil=True, cache=bool(folder), error_model="numpy", **options)
+        options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        return numba.njit(function, cache=bool(folder), **options)
     finally:
         numba.config.CACHE_DIR = before  # type: ignore[attr-defined]
 
@@ -78,3 +79,9 @@ def reassociating_kernel(function: Callable[..., Any]) -> Any:
 def lean_kernel(function: Callable[..., Any]) -> Any:
     """A kernel that allocates nothing, and so needs no reference counts in its loops."""
     return _compile(function, _nrt=False)
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A lean kernel that only other kernels call. Without a wrapper for Python it compiles far sooner."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(function, error_model="numpy", **options)

@@ -1,0 +1,140 @@
+"""Parses, and their trees as bracketed text or as ``nltk.Tree``."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ..base.arrays import Floats, Ints
+from ..base.jit import kernel
+from ..models.model import Chain
+from ..models.vocabulary import escape
+from ..treebank.tree import FlatTree
+
+_WHITE_SPACE = re.compile(r"\s", re.ASCII)
+
+
+@kernel
+def _templates(nodes: Ints, counts: Ints, lengths: Ints, text: Ints, places: Ints, depths: Ints) -> Floats:
+    """A line for each sentence, with `` %s`` for each word. The last chain is the root's."""
+    longest = np.diff(places).max() + depths.max()
+    out = np.empty((np.maximum(counts, 0).sum() + len(counts)) * (longest + 1) + 3 * lengths.sum(), np.uint8)
+    closers = np.zeros(lengths.max() + 1, np.int64)
+    used, first = 0, 0
+    for sentence in range(len(counts)):
+        for node in range(first - 1, first + counts[sentence] if counts[sentence] > 0 else first - 1):
+            chain, start, end = len(depths) - 1, -1, lengths[sentence]
+            if node >= first:
+                chain, start, end = nodes[node, 0], nodes[node, 1], nodes[node, 2]
+            for place in range(places[chain], places[chain + 1]):
+                out[used] = text[place]
+                used += 1
+            closers[end] += depths[chain]
+            if start >= 0 and (node == first + counts[sentence] - 1 or nodes[node + 1, 1] > start):
+                out[used], out[used + 1], out[used + 2] = 32, 37, 115  # " %s"
+                out[used + 3 : used + 3 + closers[end]] = 41  # ")"
+                used += 3 + closers[end]
+                closers[end] = 0
+        out[used] = 10
+        used += 1
+        first += 3 * lengths[sentence]
+    return out[:used]
+
+
+def _token(text: str) -> str:
+    return _WHITE_SPACE.sub("_", escape(text))
+
+
+class Writer:
+    """Writes trees that are given as nodes: rows of (chain, start, end) in preorder, with a leaf for each word."""
+
+    def __init__(self, chains: Sequence[Chain], root_label: str | None) -> None:
+        self.chains, self.root = chains, () if root_label is None else (root_label,)
+        opening = ["".join(f" ({_token(label)}" for label in chain) for chain in (*chains, self.root)]
+        encoded = [text.replace("%", "%%").encode() for text in opening]
+        self._text = np.frombuffer(b"".join(encoded), np.uint8)
+        self._places = np.cumsum([0, *map(len, encoded)])
+        self._depths = np.array([*map(len, chains), len(self.root)])
+
+    def lines(self, nodes: Ints, counts: Ints, sentences: Sequence[Sequence[str]]) -> list[str]:
+        """Each sentence has three rows of ``nodes`` for each word, and uses ``counts`` of them."""
+        lengths = np.fromiter(map(len, sentences), int, len(sentences))
+        text = _templates(nodes, counts, lengths, self._text, self._places, self._depths).tobytes().decode()
+        lines = []
+        for template, words in zip(text.split("\n"), sentences):
+            joined = "".join(words)
+            plain = "(" not in joined and ")" not in joined and " " not in joined and joined.isprintable()
+            lines.append(template and template[1:] % tuple(words if plain else map(_token, words)))
+        return lines
+
+    def parse(
+        self, words: Sequence[str], nodes: Ints | Sequence[tuple[int, int, int]], **values: Any
+    ) -> "Parse":
+        """One tree as a ``Parse``."""
+        rows = np.array(nodes, np.int32)
+        return Parse(words, self.lines(rows, np.array([len(rows)]), [words])[0], rows, self, **values)
+
+
+@dataclass(slots=True, eq=False)
+class Parse:
+    """One sentence's result. Log-probabilities are natural logs, and None where there is no value."""
+
+    words: Sequence[str]
+    brackets: str  # the tree on one line; empty for an empty sentence
+    _nodes: Ints = field(repr=False)
+    _writer: Writer = field(repr=False)
+    logprob: float | None = None  # of the sentence; a lower bound if ``pruned``
+    tree_logprob: float | None = None  # of the derivation, under Viterbi
+    pruned: bool = False
+    status: Literal["ok", "fallback", "empty"] = "ok"
+
+    def to_json(self, **more: Any) -> str:
+        keys = ("logprob", "tree_logprob", "pruned", "status")
+        record = {**more, "tree": self.brackets or None, **{key: getattr(self, key) for key in keys}}
+        return json.dumps(record, ensure_ascii=False)
+
+    @property
+    def flat(self) -> FlatTree:
+        """The tree as the scorer takes it."""
+        spans = [
+            (label, start, end)
+            for chain, start, end in self._nodes.tolist()
+            for label in self._writer.chains[chain]
+        ]
+        lowest = {start: index for index, (_, start, end) in enumerate(spans) if end - start == 1}
+        tags = tuple(spans[lowest[start]][0] if start in lowest else "" for start in range(len(self.words)))
+        phrases = tuple(span for index, span in enumerate(spans) if lowest.get(span[1]) != index)
+        return FlatTree(tuple(self.words), tags, phrases)
+
+    @property
+    def tree(self) -> Any:
+        """An ``nltk.ProbabilisticTree`` over the words as they were given, or None for an empty sentence.
+
+        Its root has the derivation's probability under Viterbi, and the sentence's under MBR.
+        """
+        from nltk.tree import ProbabilisticTree
+
+        rows = self._nodes.tolist()
+        if not rows:
+            return None
+        top: list[Any] = []
+        path = [(top, len(self.words))]
+        opened = [
+            (self._writer.root, -1, len(self.words)),
+            *((self._writer.chains[row[0]], *row[1:]) for row in rows),
+        ]
+        for index, (chain, start, end) in enumerate(opened):
+            while path[-1][1] <= start:
+                path.pop()
+            for label in chain:
+                path[-1][0].append(ProbabilisticTree(label, []))
+                path.append((path[-1][0][-1], end))
+            if start >= 0 and (index == len(rows) or rows[index][1] > start):
+                path[-1][0].append(self.words[start])
+        logprob = self.logprob if self.tree_logprob is None else self.tree_logprob
+        top[0].set_logprob(-math.inf if logprob is None else logprob / math.log(2))  # NLTK's logs are binary
+        return top[0]

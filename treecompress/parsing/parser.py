@@ -1,0 +1,89 @@
+"""The parser with NLTK's interface."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from nltk.grammar import PCFG
+from nltk.parse.api import ParserI
+
+from ..base.arrays import Floats
+from ..base.errors import LimitError, TreecompressError
+from ..formats.load import load
+from ..models.vocabulary import UNKNOWN
+from .batch import MAX_LENGTH, BatchParser, Token
+from .chart import chart
+
+
+class SpanPosteriors(NamedTuple):
+    """Expected counts of labels in one sentence's tree; for an ensemble, the mean over its members."""
+
+    phrases: Floats  # [start, end, label], of shape (words, words + 1, len(phrase_labels))
+    phrase_labels: tuple[str, ...]
+    tags: Floats  # [position, tag]
+    tag_labels: tuple[str, ...]
+
+
+class Parser(BatchParser, ParserI):
+    """A chart parser that can stand in for ``nltk.ViterbiParser``.
+
+    ``model`` is a ``Model``, the path of a model or grammar file, or an ``nltk.PCFG``. ``decode`` is
+    ``"mbr"`` or ``"viterbi"``; the default is Viterbi for an ``nltk.PCFG`` and MBR for the rest. ``prune``
+    turns coarse-to-fine pruning on or off; by default it is on for MBR with large latent grammars. A
+    sentence is a list of words, or of (word, tag) pairs; one of over ``max_length`` words gets no parse.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        decode: str | None = None,
+        prune: bool | None = None,
+        n_jobs: int | None = -1,
+        max_length: int = MAX_LENGTH,
+    ) -> None:
+        decode = decode or ("viterbi" if isinstance(model, PCFG) else "mbr")
+        super().__init__(load(model), decode=decode, prune=prune, n_jobs=n_jobs, max_length=max_length)
+
+    def grammar(self) -> PCFG:
+        from ..formats.nltk_text import to_nltk
+
+        return to_nltk(self.model)
+
+    def parse(self, sent: Sequence[Token]) -> Iterator[Any]:
+        """The best tree, or nothing if the sentence has no parse."""
+        return next(self.parse_sents([sent]))
+
+    def parse_sents(self, sents: Iterable[Sequence[Token]]) -> Iterator[Iterator[Any]]:
+        """``parse`` for each sentence, all in one batch."""
+        return (iter([parse.tree] if parse.status == "ok" else []) for parse in self.parse_batch(sents))
+
+    def logprobs(self, sentences: Iterable[Sequence[Token]]) -> Floats:
+        """The natural log of each sentence's raw weight: minus infinity for 0, and NaN for a negative one."""
+        signs, logs = self.log_weights(sentences)
+        return np.where(signs < 0, np.nan, logs)
+
+    def logprob(self, sentence: Sequence[Token]) -> float:
+        return float(self.logprobs([sentence])[0])
+
+    def posteriors(self, sentence: Sequence[Token]) -> SpanPosteriors:
+        """Labelled span posteriors over the whole chart."""
+        encoded, brackets = self.encode([sentence]), self.compiled.brackets
+        ids, parsed = encoded.ids[0], 0
+        if len(ids) > self.max_length:
+            raise LimitError(f"the sentence has {len(ids)} words, and the limit is {self.max_length}")
+        total = np.zeros((len(ids), len(ids) + 1, len(brackets)))
+        for member in range(len(self.model.members) if ids and UNKNOWN not in ids else 0):
+            found = chart(self.compiled, member, ids, "mbr", words=encoded.table)
+            total[found.spans] += found.posteriors
+            parsed += found.weight != 0
+        if not parsed:
+            raise TreecompressError("the sentence has no parse")
+        labels, label = np.unique([label for label, _ in brackets.phrases], return_inverse=True)
+        each = np.arange(len(ids))
+        return SpanPosteriors(
+            total[..., : len(label)] @ np.eye(len(labels))[label] / parsed,
+            tuple(labels.tolist()),
+            total[each, each + 1, len(label) :] / parsed,
+            tuple("".join(tag) for tag in brackets.tags),
+        )

@@ -1,0 +1,83 @@
+"""Memory for charts, and the batches that fill it."""
+
+import math
+import threading
+from itertools import groupby
+
+import numpy as np
+
+from ..base.arrays import Floats, Ints
+from ..base.errors import LimitError
+from ..base.simd import LANES
+from .kernels import layout
+from .kernels.layout import Program, Workspace
+from .kernels.mbr import DecoderSpace
+from .kernels.walk import RUN_VECTORS
+
+MAX_CHART_BYTES = 6 << 30
+_KEPT_BYTES = 64 << 20
+#: Words in a batch. More waste fewer lanes, and fewer keep the chart in cache.
+BATCH_WORDS = 64
+
+_threads = threading.local()
+
+
+def _buffer(name: str, size: int, dtype: np.dtype | type) -> Floats:
+    """This thread's array of that name, aligned to a cache line. It holds only finite numbers."""
+    key = f"{name} {np.dtype(dtype).char}"
+    kept = _threads.__dict__.get(key)
+    if kept is None or len(kept) < size:
+        spare = np.zeros(size + 2 * LANES, dtype)
+        kept = spare[-spare.ctypes.data % 64 // spare.itemsize :][: size + LANES]
+        if kept.nbytes <= _KEPT_BYTES:
+            _threads.__dict__[key] = kept
+    return kept
+
+
+def plan_batches(lengths: Ints, words: int) -> Ints:
+    """Rows of (first sentence, first token, length, sentences), for sentences that are sorted by length."""
+    rows, sentence, token = [], 0, 0
+    for length, group in groupby(lengths.tolist()):
+        left, size = len(list(group)), max(1, round(words / length))
+        while left:
+            count = min(left, size)
+            rows.append((sentence, token, length, count))
+            sentence, token, left = sentence + count, token + count * length, left - count
+    return np.array(rows)
+
+
+def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace, DecoderSpace]:
+    """Room for the largest of the batches, with or without an outside pass."""
+    lengths, counts = batches[:, 2], batches[:, 3]
+    length = int(lengths.max())
+    word = int((lengths * counts).max()) + 2 * LANES
+    wide = int((lengths * (lengths - 1) // 2 * counts + lengths * LANES).max()) + LANES
+    sizes = program.stages[..., 0].max(axis=0)
+    features = sizes[0, layout.FEATURES] * word + sizes[1, layout.FEATURES] * wide + 2 * LANES
+    rows = max(
+        sizes[:, [layout.BOTTOMS, layout.TOPS, layout.FEATURES, layout.ITEMS]].max(), program.brackets, word
+    )
+    needs = {
+        "shrink": word + wide,
+        "bottom": sizes[0, layout.BOTTOMS] * word + sizes[1, layout.BOTTOMS] * wide,
+        "features": features,
+        "gradient": features * outside,
+        "posterior": (program.brackets * word + program.phrases * wide) * outside,
+        "split_scale": word * length,
+        "components": max(RUN_VECTORS, sizes[:, layout.COMPONENTS].max()) * LANES,
+        "tiles": 4 * rows * LANES,
+        "score": word + wide,
+    }
+    needed = sum(needs.values()) * program.floats.itemsize
+    if needed > MAX_CHART_BYTES:
+        raise LimitError(
+            f"the chart of {length} words would take {math.ceil(needed / 2**30)} GB with this model, "
+            f"and the limit is {MAX_CHART_BYTES >> 30} GB"
+        )
+    floats = {name: _buffer(name, int(size), program.floats.dtype) for name, size in needs.items()}
+    scratch = DecoderSpace(
+        floats.pop("score"), _buffer("chain", word + wide, int), np.empty((length + 1, 2), int)
+    )
+    floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
+    exponent, vector = _buffer("exponent", 2 * word + wide, np.int32), np.empty(sizes[0, layout.BOTTOMS])
+    return Workspace(row=np.empty(length + 2, int), exponent=exponent, word=vector, **floats), scratch
