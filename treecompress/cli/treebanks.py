@@ -70,5 +70,21 @@ def score(
     """Score the brackets of the trees in TEST against those in GOLD, in per cent."""
     from ..metrics import brackets
 
-    tags = None if punctuation is None else punctuation.split()
-    options.show(brackets.score(gold, test, params=params, punctuation=tags, **reading).as_dict(), as_json)
+    figures = brackets.score(gold, test, params=params, punctuation=punctuation, **reading).as_dict()
+    if not as_json:
+        shown = {
+            name: f"{value:.2f}" if isinstance(value, float) else value for name, value in figures.items()
+        }
+    options.show(figures if as_json else shown, as_json)
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["gum", "craft"], case_sensitive=False))
+@click.option("-o", "--output", metavar="DIR", show_default="the cache", help="Where to write the splits.")
+@click.option("--mirror", metavar="URL", help="A server to ask instead of raw.githubusercontent.com.")
+def fetch(name: str, output: str | None, mirror: str | None) -> None:
+    """Download an open English treebank, and print the paths of train.mrg, dev.mrg and test.mrg."""
+    from ..treebank import fetch as corpora
+
+    for path in corpora.fetch(name, output, mirror=mirror or corpora.HOST).values():
+        click.echo(path)

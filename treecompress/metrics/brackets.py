@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from itertools import chain, count
 from operator import eq, itemgetter
 from typing import Any
@@ -16,49 +15,10 @@ from ..treebank.building import NO_PARSE
 from ..treebank.cleaning import PUNCTUATION
 from ..treebank.read import Source, read_treebank
 from ..treebank.tree import FlatTree, Treebank
+from .evalb import evalb
+from .scores import Score, bracket_figures, f1_of, per_cent
 
-
-def per_cent(part: float, whole: float) -> float:
-    return float(100 * part / whole) if whole else 0.0
-
-
-def f1_of(counts: np.ndarray) -> float:
-    """F1 in per cent from rows of (matched, gold, test). Two sets of no brackets agree fully."""
-    matched, gold, test = np.reshape(counts, (-1, 3)).sum(axis=0)
-    return per_cent(2 * matched, gold + test) if gold + test or not len(counts) else 100.0
-
-
-@dataclass(frozen=True, eq=False)
-class Score:
-    """Scores in per cent, with the counts of each sentence that they come from."""
-
-    f1: float
-    precision: float
-    recall: float
-    unlabelled_f1: float
-    unlabelled_precision: float
-    unlabelled_recall: float
-    exact_match: float
-    tagging_accuracy: float
-    counts: np.ndarray = field(repr=False)  # (sentences, 3): matched, gold and test brackets
-    unlabelled_counts: np.ndarray = field(repr=False)  # the same, whatever the labels
-    lengths: np.ndarray = field(repr=False)  # (sentences,): words, punctuation included
-    extra: dict[str, Any] = field(default_factory=dict, repr=False)  # EVALB's further figures
-
-    @classmethod
-    def from_counts(
-        cls, counts: np.ndarray, unlabelled: np.ndarray, lengths: np.ndarray, tagging: float, **extra: Any
-    ) -> "Score":
-        figures = []
-        for table in counts, unlabelled:
-            (matched, gold, test), f1 = table.sum(axis=0), f1_of(table)
-            figures += [f1, per_cent(matched, test), per_cent(matched, gold)] if gold + test else [f1] * 3
-        exact = per_cent((counts == counts[:, :1]).all(axis=1).sum(), len(counts))
-        return cls(*figures, exact, tagging, counts, unlabelled, lengths, extra)  # type: ignore[call-arg, arg-type]
-
-    def as_dict(self) -> dict[str, Any]:
-        figures = {name: value for name, value in vars(self).items() if isinstance(value, float)}
-        return figures | {"sentences": len(self.counts)} | self.extra
+__all__ = ["Score", "f1_of", "score"]
 
 
 def score(
@@ -75,8 +35,14 @@ def score(
     ignored, ``PRT`` equals ``ADVP``, and no sentence is dropped: a failed parse has no brackets.
     With ``params``, an EVALB parameter file, its rules hold instead. ``reading`` goes to `read_treebank`.
     """
+    if params is not None:
+        if punctuation is not None:
+            raise TreecompressError("a parameter file names its own punctuation; give one or the other")
+        return evalb(gold, test, params, **reading)
     gold = read_treebank(gold, **reading)
     trees = _align(gold, read_treebank(test, keep_failures=True, **reading))
+    if isinstance(punctuation, str):
+        punctuation = punctuation.split()
     ignored = PUNCTUATION if punctuation is None else frozenset(map(canonical, punctuation))
 
     lengths = np.array([len(tree.words) for tree in gold.flat], np.int64)
@@ -92,7 +58,10 @@ def score(
     is_test = np.arange(len(spans)) >= len(sides[0][0])
     labelled = _match(spans * len(label_ids) + labels, sentences, is_test, len(lengths))
     unlabelled = _match(spans, sentences, is_test, len(lengths))
-    return Score.from_counts(labelled, unlabelled, lengths, per_cent(right_tags.sum(), scored.sum()))
+    exact = per_cent((labelled == labelled[:, :1]).all(axis=1).sum(), len(labelled))
+    tagging = per_cent(right_tags.sum(), scored.sum())
+    figures = *bracket_figures(labelled), *bracket_figures(unlabelled), exact, tagging
+    return Score(*figures, labelled, unlabelled, lengths)
 
 
 def _align(gold: Treebank, test: Treebank) -> Sequence[FlatTree]:

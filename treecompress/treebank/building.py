@@ -61,12 +61,8 @@ def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
         elif kind == PHRASE or kind in (UNLABELLED, METADATA):
             if kind == UNLABELLED and path and (length or brackets[-1][0] not in ROOT_LABELS):
                 raise Fault("a bracket of this tree is never closed, or one inside it has no label", first)
-            if kind == METADATA or (psd and label == "META" and _beside_tree(path, brackets)):
-                harvest.counts["metadata nodes"] += kind == PHRASE
-                brackets.append((None, length))
-            else:
-                brackets.append((label, length))
-            path.append(len(brackets) - 1)
+            path.append(len(brackets))
+            brackets.append((None if kind == METADATA else label, length))
             continue
         elif kind == CHILDLESS:
             if label not in ROOT_LABELS or length or closes < len(path):
@@ -83,7 +79,10 @@ def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
                 raise Fault("a closing bracket has no opening one", place)
             index = path.pop()
             label, start = brackets[index]
-            if start == length or label is None:
+            if psd and label == "META" and index == len(brackets) - 1 and _beside_tree(path, brackets):
+                harvest.counts["metadata nodes"] += 1
+                brackets[index] = (None, start)
+            if start == length or brackets[index][0] is None:
                 del brackets[index:], words[start:], tags[start:]
                 length = start
             else:
@@ -104,7 +103,7 @@ def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
 
 
 def _beside_tree(path: list[int], brackets: list[Any]) -> bool:
-    """Whether the next node is a record, or a child of one. Deeper down, META marks words of the text."""
+    """Whether a node is a record or a child of one. Elsewhere, or over phrases, META marks real text."""
     return not path or (len(path) == 1 and brackets[0][0] == "")
 
 

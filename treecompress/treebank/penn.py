@@ -156,7 +156,7 @@ def find_lemma_separator(text: str) -> str:
     plain = Rules(psd=True)
     words = [word for tag, word in leaves if any(map(str.isalpha, plain.leaf(tag, word).word))]
     # Hyphens are common in real words, so they need more evidence than equals signs.
-    for separator, share in ("=", 0.25), ("-", 0.7):
+    for separator, share in ("=", 0.1), ("-", 0.7):
         if sum(separator in word[1:-1] for word in words) >= max(2, share * len(words)):
             return separator
     return ""
@@ -167,6 +167,14 @@ def from_brackets(line: str) -> FlatTree:
 
     The top node is left out if it is a root (``ROOT``, ``TOP``, ...); any other is a phrase.
     """
+    words, tags, brackets = raw_tree(line)
+    if brackets and brackets[0][0] in ROOT_LABELS:
+        brackets = brackets[1:]
+    return FlatTree(words, tags, tuple(bracket for bracket in brackets if bracket[1] < bracket[2]))
+
+
+def raw_tree(line: str) -> FlatTree:
+    """Every bracket as it is written, the root and the empty ones included."""
     words: list[str] = []
     tags: list[str] = []
     brackets: list[tuple[str, int, int]] = []
@@ -186,6 +194,4 @@ def from_brackets(line: str) -> FlatTree:
             raise TreecompressError(f"a closing bracket has no opening one in {_quote(line)}")
     if path:
         raise TreecompressError(f"a bracket is never closed in {_quote(line)}")
-    if brackets and brackets[0][0] in ROOT_LABELS:
-        del brackets[0]
-    return FlatTree(tuple(words), tuple(tags), tuple(item for item in brackets if item[1] < item[2]))
+    return FlatTree(tuple(words), tuple(tags), tuple(brackets))

@@ -1,28 +1,29 @@
 """One call that reads a treebank, whatever its format and wherever it is."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..base.archive import MAGIC
 from ..base.errors import InputError, LimitError, TreecompressError
-from ..base.files import PathLike, read_text, suffix
+from ..base.files import PathLike, codec, read_text, suffix
 from ..base.report import log
 from .building import NO_PARSE, Fault, Harvest, TooLarge, build
 from .cleaning import Rules
+from .detect import find_format, head, is_treebank, treebank_files
+from .export import export_graphs
+from .graphs import read_graphs
 from .objects import is_tree, nodes_of
 from .penn import find_lemma_separator, from_brackets, looks_like_psd, read_brackets
 from .tree import FlatTree, Treebank, to_brackets, to_nltk
 
-__all__ = ["Source", "from_brackets", "read_treebank", "to_brackets", "to_nltk"]
+__all__ = ["Source", "from_brackets", "is_treebank", "read_treebank", "to_brackets", "to_nltk"]
 
 #: A file, a folder, ``-``, an ``nltk.Tree``, a Treebank, or several of those.
 Source = PathLike | Iterable[Any]
-SUFFIXES = frozenset(
-    {".mrg", ".ptb", ".penn", ".tree", ".trees", ".parse", ".brackets", ".psd", ".export", ".negra", ".xml"}
-)
 _FAULTS_SHOWN = 5
 
 
@@ -53,6 +54,7 @@ def read_treebank(
     lemma_separator: str | None = None,
     drop_labels: Iterable[str] = (),
     keep_failures: bool = False,
+    text: str | None = None,
 ) -> Treebank:
     """Read and clean Penn brackets, .psd, NEGRA export, TIGER-XML or ``nltk.Tree`` objects.
 
@@ -67,6 +69,7 @@ def read_treebank(
             ``=`` or ``-`` if a .psd file has it throughout.
         drop_labels: Remove the nodes that have these labels or tags, with their words.
         keep_failures: Keep a wordless tree for each ``(())``, which parsers write when they fail.
+        text: The content itself, if you have it; ``source`` is then only its name in messages.
     """
     if isinstance(source, Treebank):
         return source
@@ -77,7 +80,10 @@ def read_treebank(
     trees: list[FlatTree] = []
     origins: list[tuple[str, int]] = []
     counts: Counter[str] = Counter()
-    for name, harvest in _harvests(source, options):
+    harvests = (
+        _harvests(source, options) if text is None else [(str(source), _parse(text, str(source), options))]
+    )
+    for name, harvest in harvests:
         for fault in harvest.faults:
             counts["malformed trees"] += 1
             if counts["malformed trees"] <= _FAULTS_SHOWN:
@@ -111,8 +117,8 @@ def _harvests(source: Source, options: _Options) -> Iterator[tuple[str, Harvest]
     item: Any
     for number, item in enumerate([source] if single else source, 1):  # type: ignore[arg-type]
         if isinstance(item, str | os.PathLike):
-            for path in _files(item):
-                yield path, _read_file(path, options)
+            for path in treebank_files(item):
+                yield path, _parse(_text(path, options.encoding), path, options)
         elif isinstance(item, Treebank | FlatTree):
             flat = list(item.flat) if isinstance(item, Treebank) else [item]
             yield "", Harvest(flat, [number] * len(flat))
@@ -126,23 +132,35 @@ def _harvests(source: Source, options: _Options) -> Iterator[tuple[str, Harvest]
                 yield "", Harvest(faults=[fault])
 
 
-def _files(source: PathLike) -> list[str]:
-    """A file, or the treebank files anywhere under a folder, in the order of their names."""
-    if source == "-" or not os.path.isdir(source):
-        return [os.fspath(source)]
-    visible = [
-        path
-        for path in sorted(Path(source).rglob("*"))
-        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(source).parts)
-    ]
-    return [str(path) for path in visible if suffix(path) in SUFFIXES]
+def _text(path: str, encoding: str) -> str:
+    start = head(path)
+    if start.startswith(MAGIC):
+        raise InputError(path, "a model file or a zip archive, not a treebank")
+    declared = re.match(rb"""\s*<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""", start)
+    if declared and encoding == "utf-8":
+        encoding = declared[1].decode()
+        try:
+            codec(encoding)
+        except TreecompressError as error:
+            raise InputError(path, f"declares an {error}; give the right one with --encoding", 1) from None
+    return read_text(path, encoding)
 
 
-def _read_file(path: str, options: _Options) -> Harvest:
-    text = read_text(path, options.encoding)
+def _parse(text: str, path: str, options: _Options) -> Harvest:
     try:
-        psd = looks_like_psd(text, suffix(path) == ".psd")
-        return read_brackets(text, options.rules(psd, text), options.skip_malformed)
+        format = find_format(text)
+        if format == "tiger":
+            from .tiger import tiger_graphs
+
+            graphs = tiger_graphs(text)
+        elif format == "export":
+            graphs = export_graphs(text)
+        else:
+            psd = looks_like_psd(text, suffix(path) == ".psd")
+            return read_brackets(text, options.rules(psd, text), options.skip_malformed)
+        # These formats keep functions in a column of their own, so a hyphen is part of a category.
+        rules = replace(options.rules(), keep_function_tags=True)
+        return read_graphs(graphs, rules, options.keep_function_tags, options.skip_malformed)
     except Fault as fault:
         raise _error(path, fault) from None
 

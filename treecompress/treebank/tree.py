@@ -75,7 +75,7 @@ class Treebank(Sequence["nltk.Tree"]):
 
 
 def walk(tree: FlatTree) -> Iterator[tuple[list[str], str, str, int]]:
-    """For each word: the phrases that open before it, its tag, itself, and how many phrases close after it."""
+    """For each word: the phrases that open before it, its tag, itself, and how many close after it."""
     opened: list[list[str]] = [[] for _ in tree.words]
     closed = [0] * len(tree.words)
     for label, start, end in tree.brackets:

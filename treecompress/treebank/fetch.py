@@ -1,0 +1,141 @@
+"""Downloading the open English treebanks, and building their official splits."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..base.errors import TreecompressError
+from ..base.files import PathLike, replace_file
+from ..base.report import log, progress
+
+HOST = "https://raw.githubusercontent.com"
+_CONNECTIONS = 4
+
+
+@dataclass(frozen=True)
+class Corpus:
+    repository: str
+    commit: str
+    licence: str
+    documents: Callable[[str, Callable[[str], bytes]], list[str]]  # a split's files, by upstream's own list
+    separator: bytes  # follows each file
+    sha256: Mapping[str, str]  # of each split
+
+
+def _gum_documents(split: str, download: Callable[[str], bytes]) -> list[str]:
+    sections = re.split(r"(?m)^## *(\w+)\s*$", download("splits.md").decode(errors="replace"))
+    names = re.findall(r"GUM_\w+", dict(zip(sections[1::2], sections[2::2])).get(split, ""), re.ASCII)
+    # The Reddit trees are published without their words.
+    return [f"const/{name}.ptb" for name in names if not name.startswith("GUM_reddit_")]
+
+
+def _craft_documents(split: str, download: Callable[[str], bytes]) -> list[str]:
+    numbers = re.findall(rb"\d+", download(f"articles/ids/craft-ids-{split}.txt"))
+    return [f"structural-annotation/treebank/penn/{number.decode()}.tree" for number in numbers]
+
+
+CORPORA = {
+    "gum": Corpus(
+        "amir-zeldes/gum",
+        "72ce5ac14978a324c2fd18d49484e65292cbe316",
+        "GUM, by Amir Zeldes and Georgetown University students (Zeldes 2017), https://gucorpling.org/gum/. "
+        "Annotations: CC BY 4.0. Texts, by genre: CC BY, CC BY-SA or the non-commercial CC BY-NC-SA; "
+        "for some genres no licence is named. Its trees are a parser's output.",
+        _gum_documents,
+        b"\n",
+        {
+            "train": "74421b95f4651c7c39e632d3597059efd6dbfe866214b4b43414480c77fa1353",
+            "dev": "54084bb39912d092cd5c09d00c8611466afc20d12b99296504a2521731918d99",
+            "test": "2246b5494d574ac407478e97425635907d9db5a60792a0e03610cc85b10a32b9",
+        },
+    ),
+    "craft": Corpus(
+        "UCDenver-ccp/CRAFT",
+        "2abe82b8bb8089448b84937d5f61d8c218011322",
+        "CRAFT, by the CRAFT team, University of Colorado (Verspoor et al. 2012). "
+        "Annotations: CC BY 3.0. Articles: from the PMC Open Access subset.",
+        _craft_documents,
+        b"",
+        {
+            "train": "c323e628d100655b28735eae553f4f39055f74ca3c01387ece2f8ca307501f3d",
+            "dev": "375a93c83b1ea203c58881d75d68627f549f3b7dd9237e64f40710e97c428b30",
+            "test": "c06bf57da48d79bf33ab9d67b8faf45eb6c34486d4f169ae0953c7475a5b2600",
+        },
+    ),
+}
+
+
+def fetch(name: str, folder: PathLike | None = None, *, mirror: str = HOST) -> dict[str, Path]:
+    """Download ``gum`` or ``craft``, and return the paths of its ``train``, ``dev`` and ``test`` splits.
+
+    Downloads are kept in the user's cache (or under ``$TREECOMPRESS_CACHE``), and so are the splits
+    unless ``folder`` is given. ``mirror`` is a server with the paths ``OWNER/REPOSITORY/COMMIT/FILE``.
+    """
+    if name not in CORPORA:
+        raise TreecompressError(f"there is no corpus {name!r}; choose {' or '.join(CORPORA)}")
+    corpus = CORPORA[name]
+    downloads = _Downloads(name, corpus, mirror)
+    target = downloads.home if folder is None else Path(folder)
+    paths = {split: target / f"{split}.mrg" for split in corpus.sha256}
+    contents = {}
+    for split, path in paths.items():
+        if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == corpus.sha256[split]:
+            continue
+        if path.exists() and folder is not None:
+            raise TreecompressError(f"{path} exists and is not {name}'s; remove it or choose another folder")
+        contents[path] = downloads.build(split)
+    if not (licence := target / f"LICENSE-{name}.txt").exists():
+        contents[licence] = downloads.read("LICENSE.txt")
+    target.mkdir(parents=True, exist_ok=True)
+    for path, content in contents.items():
+        with replace_file(path) as stream:
+            stream.write(content)
+    log.warning("%s The terms are in %s", corpus.licence, licence)
+    return paths
+
+
+class _Downloads:
+    """The files of one commit, each downloaded once."""
+
+    def __init__(self, name: str, corpus: Corpus, mirror: str) -> None:
+        import pooch
+
+        self.name, self.corpus = name, corpus
+        self.home = pooch.create(pooch.os_cache("treecompress"), "", env="TREECOMPRESS_CACHE").abspath / name
+        self.base = f"{mirror.rstrip('/')}/{corpus.repository}/{corpus.commit}/"
+        self.files = pooch.create(self.home / corpus.commit, self.base)
+        self.downloader = pooch.HTTPDownloader(timeout=30)
+        pooch.get_logger().setLevel("WARNING")  # it would announce each of some hundred files
+
+    def read(self, file: str) -> bytes:
+        self.files.registry[file] = None  # the checksum is that of the whole split
+        try:
+            return Path(self.files.fetch(file, downloader=self.downloader)).read_bytes()
+        except (OSError, ValueError) as error:  # the errors of requests are OSErrors
+            if not hasattr(error, "response"):
+                raise
+            answer = error.response
+            cause = "is there a network?" if answer is None else f"the server answered {answer.status_code}"
+            raise TreecompressError(f"could not download {self.base}{file}; {cause}") from None
+
+    def build(self, split: str) -> bytes:
+        files = sorted(self.corpus.documents(split, self.read))
+        parts = []
+        with (
+            progress(f"{self.name} {split}", len(files), "file") as advance,
+            ThreadPoolExecutor(_CONNECTIONS) as pool,
+        ):
+            for content in pool.map(self.read, files):
+                parts += [content, self.corpus.separator]
+                advance(1)
+        whole = b"".join(parts)
+        if hashlib.sha256(whole).hexdigest() != self.corpus.sha256[split]:
+            shutil.rmtree(self.files.abspath)  # so that another try starts afresh
+            raise TreecompressError(
+                f"the {split} split of {self.name} from {self.base} has the wrong SHA-256"
+            )
+        return whole
