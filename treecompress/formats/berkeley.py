@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -142,7 +143,7 @@ def _states(
 
 
 def _unary_layer(
-    rules: Ints, weights: Floats, category: Ints, chains: list[Chain]
+    rules: Ints, weights: Floats, category: Ints, chains: Sequence[Chain]
 ) -> tuple[UnaryLayer, list[Chain]]:
     """The closed rules as they stand, each labelled with its whole chain."""
     states = len(category)

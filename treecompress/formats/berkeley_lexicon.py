@@ -26,6 +26,7 @@ from .rules import read_weight
 # The defaults of Berkeley's trainer.
 _RARE, _TIED, _FREQUENT = 20, 10, 100
 _CLASS_SMOOTHING, _WORD_SMOOTHING, _FREQUENT_SMOOTHING = 0.5, 0.1, 1e-4
+_LARGEST_SCORE = 1e30
 _SIGNATURE = re.compile(r"UNK(-[^\W\d]+)*")
 _ENGLISH_SIGNATURE = re.compile(r"UNK(-INITC(-KNOWNLC)?|-CAPS|-LC)?(-NUM)?(-DASH)?(-[a-z]+)?")
 
@@ -45,6 +46,8 @@ def read_entries(text: str, path: PathLike) -> dict[str, Entries]:
         if not (vector.startswith("[") and vector.endswith("]")):
             raise InputError(path, "expected a tag, a word and scores such as [0.1, 0.2]", line)
         scores = [read_weight(score, path, line) for score in vector[1:-1].split(",")]
+        if max(scores) > _LARGEST_SCORE:
+            raise InputError(path, f"the score {max(scores)} is far from being a probability", line)
         words = tags.setdefault(tokens[0], {})
         if len(scores) != len(next(iter(words.values()), scores)):
             raise InputError(path, f"{tokens[0]} has another number of substates on an earlier line", line)
@@ -98,9 +101,9 @@ def _smoothing(blocks: list[_Block], vocabulary: Vocabulary, expected: Floats) -
         seen[block.words] += block.scores @ expected[block.states]
     is_word = np.arange(len(vocabulary)) < len(vocabulary.words)
     # A class is scored as if it had been seen once, which gives the unit of the counts.
-    once = np.median(seen[~is_word])
-    counts = np.maximum(np.round(seen / once), 1) if once > 0 else np.full(len(seen), _FREQUENT + 1.0)
-    rare = is_word & (counts <= _RARE)
+    listed = seen[~is_word & (seen > 0)]
+    counts = np.maximum(np.round(seen / (np.median(listed) if len(listed) else np.inf)), 1)
+    rare = is_word & (counts <= _RARE) & bool(len(listed))
     base = np.zeros(len(expected))
     for block in blocks:
         base[block.states] = _base(block, counts[block.words], rare[block.words], counts[rare].sum())

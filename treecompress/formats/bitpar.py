@@ -1,7 +1,8 @@
 """BitPar's and LoPar's grammars: ``count PARENT CHILD...`` lines, and ``word<tab>TAG count...`` lines."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
 
@@ -10,6 +11,7 @@ from ..base.files import PathLike, read_text, replace_file, split_tokens
 from ..models.model import Model
 from .companions import companion, lexicon_beside, stem, token_lines
 from .legend import Legend, read_legend
+from .naming import Dialect, named_grammar
 from .rules import Rule, RuleSet, Word, read_weight
 
 
@@ -59,21 +61,21 @@ def _starts(text: str, path: PathLike) -> dict[str, float]:
     return {symbol: count / total for symbol, count in counts.items() if count}
 
 
-def can_spell(word: str) -> bool:
-    return split_tokens(word) == [word] and "\0" not in word and not word.startswith("\ufeff")
+def _token(text: str) -> str:
+    return re.sub("[ \t-\r\0\ufeff\ud800-\udfff]|^--?>$", "_", text)
 
 
-def write_bitpar(rules: Iterable[Rule], start: str, legend: Legend, path: PathLike) -> None:
-    """Write the grammar, and its ``.lex``, ``.start`` and ``.legend`` beside it.
-
-    The start symbol's rules must come first, and a word's rules together.
-    """
+def write_bitpar(model: Model, path: PathLike) -> None:
+    """Write the grammar, with its ``.lex``, ``.start`` and ``.legend`` beside it. Counts are probabilities."""
     if path == "-":
         raise TreecompressError("a BitPar grammar is several files, so it needs a file name")
     zipped = ".gz" if str(path).endswith(".gz") else ""
     beside = [stem(path) + suffix + zipped for suffix in (".lex", ".start", ".legend")]
     if str(path) in beside:
         raise TreecompressError(f"{path} is the name of a file beside the grammar; end the name with .gram")
+    start, rules, legend = named_grammar(
+        model, Dialect(_token, _token, "+", mixed_rules=False, tolerance=1e-9)
+    )
     with ExitStack() as stack:
         grammar, lexicon, starts, key = (stack.enter_context(replace_file(name)) for name in (path, *beside))
         word = None

@@ -50,11 +50,11 @@ def _product(first: Sparse, second: Sparse) -> Sparse:
 
 
 def close(
-    steps: Sparse, tops: Flags, bottoms: Flags, chains: Sequence[Chain], names: Sequence[str]
+    steps: Sparse, bottoms: Flags, chains: Sequence[Chain], names: Sequence[str]
 ) -> tuple[UnaryLayer, list[Chain]]:
     """The unary layer, and the labels that it indexes, which start with ``chains``, one for each state.
 
-    Only chains from a state in ``tops`` to one in ``bottoms`` can be part of a tree.
+    Only a chain that ends in ``bottoms``, the states with words or binary rules, can be part of a tree.
     """
     total = sum_of_chains(steps, names)
     below = [list(_row(steps, state).items()) for state in range(len(chains))]
@@ -62,7 +62,7 @@ def close(
     labels = {chain: number for number, chain in enumerate(dict.fromkeys(chains))}
     entries: list[tuple[int, int, float, float, int]] = []
     for parent, own in enumerate(chains):
-        if not (tops[parent] and below[parent]):
+        if not below[parent]:
             entries.append((parent, parent, 1.0, 1.0, labels[own]))
             continue
         sums = _row(total, parent)

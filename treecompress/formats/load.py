@@ -36,7 +36,7 @@ def load(source: Any, *, encoding: str = "utf-8") -> Model:
     if isinstance(source, Model):
         return source
     if hasattr(source, "productions"):
-        from .objects import from_nltk
+        from .nltk_text import from_nltk
 
         return from_nltk(source)
     if not isinstance(source, str | os.PathLike):
@@ -104,7 +104,7 @@ def _read_grammar(text: str, path: PathLike, encoding: str) -> Model:
         raise InputError(path, f"a lexicon; give the {_LEXICONS[suffix(path)]} file beside it")
     match _format(text, path):
         case "nltk":
-            from .pcfg import read_pcfg
+            from .nltk_text import read_pcfg
 
             return read_pcfg(text, path)
         case "bitpar":

@@ -13,6 +13,7 @@ from ..base.errors import DivergenceError, InputError, LimitError
 from ..base.files import PathLike
 from ..base.report import log
 from ..models.automaton import Automaton, Lexicon, Readout
+from ..models.expectations import total_mass
 from ..models.model import Model
 from ..models.storage import SparseRules
 from .closure import close
@@ -149,9 +150,8 @@ class RuleSet:
         chains, names = [chains[state] for state in kept], [names[state] for state in kept]
         layer, labels = None, list(dict.fromkeys(chains))
         if steps.nnz:
-            tops = (root > 0) | np.isin(np.arange(len(kept)), np.concatenate([left, right]))
             try:
-                layer, labels = close(steps, tops, bottoms[kept], chains, names)
+                layer, labels = close(steps, bottoms[kept], chains, names)
             except (DivergenceError, LimitError) as error:
                 raise InputError(self.path, str(error)) from None
         label_ids = {chain: number for number, chain in enumerate(labels)}
@@ -165,6 +165,7 @@ class RuleSet:
             Readout(np.array([label_ids[chain] for chain in chains])),
             layer,
         )
+        _report_mass(automaton, self.path)
         return Model((automaton,), vocabulary, tuple(labels), root_label, legend.transform)
 
     def _weights(self, names: list[str], counts: bool) -> tuple[coo_array, Sparse, Sparse]:
@@ -187,3 +188,16 @@ class RuleSet:
         )
         binary.sum_duplicates()
         return binary, steps.tocsr(), emissions.tocsr()
+
+
+def _report_mass(automaton: Automaton, path: PathLike) -> None:
+    try:
+        mass = total_mass(automaton)
+    except DivergenceError:
+        log.warning(
+            "%s: the weights of all trees have no finite sum; it can parse, but has no distribution", path
+        )
+        return
+    if abs(mass - 1) > 1e-4:
+        lost = f": {1 - mass:.4g} of the mass is lost" if mass < 1 else ""
+        log.warning("%s: the weights of all trees sum to %.6g, not 1%s", path, mass, lost)

@@ -1,4 +1,4 @@
-"""NLTK's ``.pcfg`` text: ``S -> NP VP [0.9] | 'yes' [0.1]``.
+"""NLTK's grammars, as ``nltk.PCFG`` and as ``.pcfg`` text: ``S -> NP VP [0.9] | 'yes' [0.1]``.
 
 NLTK's own reader takes two seconds to import, and refuses ordinary labels and weights such as ``PRP$``
 and ``1e-05``. This one takes those too, and what ``print(grammar)`` shows.
@@ -6,17 +6,24 @@ and ``1e-05``. This one takes those too, and what ``print(grammar)`` shows.
 
 import ast
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..base.errors import InputError
+from ..base.errors import InputError, TreecompressError
 from ..base.files import PathLike, replace_file
 from ..models.model import Model
 from .legend import Legend, read_legend
+from .naming import Dialect, named_grammar
 from .rules import Rule, RuleSet, Word, read_weight
 
+if TYPE_CHECKING:
+    import nltk
+
+_TOLERANCE = 0.0099  # just within NLTK's own
 _LEGEND = "# treecompress legend: "
 _PRINTED = re.compile(r"Grammar with \d+ productions \(start state = (\S+)\)")
 _PARENT = re.compile(r"(\S+)\s+->|(\S+?)->")
@@ -38,7 +45,7 @@ def read_pcfg(text: str, path: PathLike) -> Model:
             legend = read_legend(line.removeprefix(_LEGEND), path)
         elif printed := _PRINTED.fullmatch(line):
             start, token = printed[1], _PRINTED_TOKEN
-        elif line.startswith("%") and "->" not in line:
+        elif line.startswith("%") and " -> " not in line:
             directive = line[1:].split()
             if len(directive) != 2 or directive[0] != "start":
                 raise InputError(path, "expected %start and one symbol", number)
@@ -115,12 +122,26 @@ def _unescape(text: str, path: PathLike, number: int) -> str:
         raise InputError(path, f"the word {text[:40]} has a broken escape", number) from None
 
 
-def can_spell(word: str) -> bool:
-    return bool(word) and not ("'" in word and '"' in word) and not re.search("[\n\r\0]", word)
+def _symbol(label: str) -> str:
+    """A spelling that NLTK's reader takes: ``PRP$`` is ``PRP_DOLLAR_SIGN``."""
+    name = ""
+    for letter in label:
+        legal = letter.isalpha() or letter in "0123456789_/^<>-"
+        name += letter if legal else "_" * bool(name) + unicodedata.name(letter, "MARK").replace(" ", "_")
+    return f"_{name}" if name[:1] in "^<>-" else name
 
 
-def write_pcfg(rules: Iterable[Rule], start: str, legend: Legend, path: PathLike) -> None:
+def _word(word: str) -> str:
+    """NLTK's reader has no escapes, so a word cannot hold both kinds of quote."""
+    return re.sub("[\n\r\0\ud800-\udfff]", "_", word.replace('"', "''") if "'" in word else word)
+
+
+_TEXT = Dialect(_symbol, _word, "/", mixed_rules=True, tolerance=_TOLERANCE)
+
+
+def write_pcfg(model: Model, path: PathLike) -> None:
     """Write text that NLTK loads; the legend is a comment."""
+    start, rules, legend = named_grammar(model, _TEXT)
     with replace_file(path) as stream:
         stream.write(f"%start {start}\n".encode())
         for parent, children, weight, _ in rules:
@@ -134,3 +155,38 @@ def _spell(child: str | Word) -> str:
     if not isinstance(child, Word):
         return child
     return f'"{child.text}"' if "'" in child.text else f"'{child.text}'"
+
+
+def from_nltk(grammar: "nltk.PCFG") -> Model:
+    """The model that gives every tree the grammar's own weight."""
+    from nltk import Nonterminal
+
+    def rule(production: "nltk.ProbabilisticProduction") -> Rule:
+        if not hasattr(production, "prob"):
+            raise TreecompressError(f"the rule {production} has no weight; give an nltk.PCFG")
+        if not 0 <= production.prob() < float("inf"):
+            raise TreecompressError(f"the weight of {production} is not a finite number of at least 0")
+        children = (
+            str(child.symbol()) if isinstance(child, Nonterminal) else Word(str(child))
+            for child in production.rhs()
+        )
+        return Rule(str(production.lhs().symbol()), tuple(children), production.prob())
+
+    rules = RuleSet("the NLTK grammar", map(rule, grammar.productions()))
+    return rules.model({str(grammar.start().symbol()): 1.0}, Legend())
+
+
+def to_nltk(model: Model) -> "nltk.PCFG":
+    """A non-negative model as NLTK's grammar, in which a chain of labels is ``S+VP`` and a helper is ``_0``."""
+    from nltk import PCFG, Nonterminal, ProbabilisticProduction
+
+    start, rules, _ = named_grammar(model, Dialect(str, str, "+", mixed_rules=True, tolerance=_TOLERANCE))
+    productions = [
+        ProbabilisticProduction(
+            Nonterminal(parent),
+            [child.text if isinstance(child, Word) else Nonterminal(child) for child in children],
+            prob=weight,
+        )
+        for parent, children, weight, _ in rules
+    ]
+    return PCFG(Nonterminal(start), productions)

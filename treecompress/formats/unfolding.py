@@ -1,0 +1,146 @@
+"""Any non-negative model as one plain PCFG, with the same derivations: the first step of writing it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..base.arrays import Floats, Ints
+from ..base.errors import DivergenceError, LimitError, TreecompressError
+from ..base.report import log
+from ..models.automaton import Automaton
+from ..models.expectations import state_masses
+from ..models.model import Chain, Model
+from ..models.storage import CPFactors
+from .closure import sum_of_chains
+
+MAX_RULES = 20_000_000
+START = 0
+#: In a rule's columns: no second child; and a first child that is the word in the second child's place.
+NOTHING, WORD = -1, -2
+_WORDS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class PlainGrammar:
+    """Symbols are numbers. ``START`` is never a child, and has no label of its own."""
+
+    chains: list[Chain]  # for each symbol
+    parent: Ints  # (rules,)
+    first: Ints
+    second: Ints
+    weight: Floats
+
+
+class _Unfolder:
+    def __init__(self, model: Model) -> None:
+        self.labels = model.labels
+        self.chains: list[Chain] = [()]
+        self.rules: list[list[Ints]] = []
+        self.bottoms = [self._add(member, 1 / len(model.members)) for member in model.members]
+
+    def _symbols(self, chains: list[Chain]) -> Ints:
+        self.chains += chains
+        return np.arange(len(self.chains) - len(chains), len(self.chains))
+
+    def _rules(
+        self, parent: Ints | int, first: Ints | int, second: Ints | int, weight: Floats | float
+    ) -> None:
+        self.rules.append(list(np.broadcast_arrays(parent, first, second, weight)))
+        if sum(len(columns[0]) for columns in self.rules) > MAX_RULES:
+            raise LimitError(f"as text the model has over {MAX_RULES:,} rules, the limit; write a model file")
+
+    def _add(self, member: Automaton, share: float) -> Ints:
+        """Add a member's rules, and return the symbols of its bottom states."""
+        bottom, top = self._unary(member)
+        self._rules(START, top, NOTHING, member.root * share)
+        tensor = member.transitions.factored
+        left, right = top, top
+        if isinstance(member.transitions, CPFactors):  # a symbol for each side of each component
+            left, right = (self._symbols([()] * member.transitions.rank) for _ in range(2))
+            for side, factor in ((left, tensor.left.tocoo()), (right, tensor.right.tocoo())):
+                self._rules(side[factor.row], top[factor.col], NOTHING, factor.data)
+        rules = tensor.parent.tocoo()
+        children = left[tensor.left_feature[rules.col]], right[tensor.right_feature[rules.col]]
+        self._rules(bottom[rules.row], *children, rules.data)
+        for start in range(0, member.lexicon.mixture.shape[0], _WORDS_AT_ONCE):
+            words = (member.lexicon.mixture[start : start + _WORDS_AT_ONCE] @ member.lexicon.basis).tocoo()
+            self._rules(bottom[words.col], WORD, start + words.row, words.data)
+        return bottom
+
+    def _unary(self, member: Automaton) -> tuple[Ints, Ints]:
+        """The symbols of the states below and above the unary layer."""
+        own, layer = [self.labels[label] for label in member.readout.label], member.unary
+        if layer is None or layer.steps is not None:
+            states = self._symbols(own)
+            if layer is not None and layer.steps is not None:
+                steps = layer.steps.tocoo()
+                self._rules(states[steps.row], states[steps.col], NOTHING, steps.data)
+            return states, states
+        # A closed rule applies once, so its parent is a symbol apart, which cannot be a unary rule's child.
+        entries = [(child, self.labels[label]) for child, label in zip(layer.child.tolist(), layer.label)]
+        for child, chain in entries:
+            if own[child] and chain[-len(own[child]) :] != own[child]:
+                own[child] = ()
+        bottom, top = self._symbols(own), self._symbols([()] * member.states)
+        links = {(child, chain[: len(chain) - len(own[child])]): None for child, chain in entries}
+        symbols = {}
+        for child, above in links:
+            symbols[child, above + own[child]] = link = self._symbols([above]) if above else bottom[[child]]
+            if above:
+                self.rules.append([link, bottom[[child]], np.array([NOTHING]), np.ones(1)])
+        self._rules(
+            top[layer.parent], np.concatenate([symbols[entry] for entry in entries]), NOTHING, layer.weight
+        )
+        return bottom, top
+
+
+def unfold(model: Model, tolerance: float) -> PlainGrammar:
+    """The grammar whose symbols' weights sum to 1, within ``tolerance``.
+
+    Weights that do not are renormalised, which divides every tree's weight by the model's total mass.
+    """
+    if not model.nonnegative:
+        raise TreecompressError("a signed model cannot be written as a grammar; write a model file")
+    if any(member.readout.inside is not None for member in model.members):
+        raise TreecompressError("this model's states have no labels, so it is no grammar; write a model file")
+    parts = _Unfolder(model)
+    columns = [np.concatenate(column) for column in zip(*parts.rules)]
+    parent, first, second, weight = (column[columns[3] > 0] for column in columns)
+    symbols = len(parts.chains)
+    is_child = np.isin(np.arange(symbols), np.concatenate([first, second[first != WORD]]))
+    totals = np.bincount(parent, weight, symbols)
+    improper = (abs(totals - 1) > tolerance) & (is_child | (totals > 0))
+    if improper.any() or not totals[START] or weight.max() > 1 + 1e-12:
+        steps = second == NOTHING
+        unary = csr_array((weight[steps], (parent[steps], first[steps])), (symbols, symbols))
+        bottoms = np.zeros(symbols)
+        try:
+            bottoms[np.concatenate(parts.bottoms)] = np.concatenate([*map(state_masses, model.members)])
+        except DivergenceError as error:
+            raise DivergenceError(f"the weights cannot be normalised for this format: {error}") from None
+        masses = np.append(sum_of_chains(unary, [str(chain) for chain in parts.chains]) @ bottoms, [1.0, 1.0])
+        if not masses[START]:
+            raise TreecompressError("the grammar derives no sentence")
+        if abs(masses[START] - 1) > 1e-6:
+            log.warning(
+                "the format needs weights that sum to 1: each tree's was divided by %.6g", masses[START]
+            )
+        weight = weight * masses[first] * masses[np.where(first == WORD, NOTHING, second)]
+        parent, first, second, weight = (column[weight > 0] for column in (parent, first, second, weight))
+        weight = weight / np.bincount(parent, weight)[parent]
+    return _merge_into_start(PlainGrammar(parts.chains, parent, first, second, np.minimum(weight, 1.0)))
+
+
+def _merge_into_start(grammar: PlainGrammar) -> PlainGrammar:
+    """Give the start symbol the rules of those unlabelled symbols that are used by it alone."""
+    from_start = grammar.parent == START
+    children = np.concatenate([grammar.first[~from_start], grammar.second[grammar.first != WORD]])
+    unlabelled = np.array([not chain for chain in grammar.chains])
+    merged = from_start & unlabelled[grammar.first] & ~np.isin(grammar.first, children)
+    shares = np.bincount(grammar.first[merged], grammar.weight[merged], len(unlabelled))[grammar.parent]
+    parent = np.where(shares > 0, START, grammar.parent)
+    weight = grammar.weight * np.where(shares > 0, shares, 1)
+    return PlainGrammar(
+        grammar.chains, *(column[~merged] for column in (parent, grammar.first, grammar.second, weight))
+    )

@@ -1,0 +1,27 @@
+"""Writing a model as a grammar file or a model file."""
+
+from ..base.errors import TreecompressError
+from ..base.files import PathLike, suffix
+from ..models.model import Model
+from ..models.store import save_model
+from .bitpar import write_bitpar
+from .nltk_text import write_pcfg
+
+#: The formats that can be written, by suffix.
+FORMATS = {".npz": "model", ".pcfg": "nltk", ".gram": "bitpar"}
+_WRITERS = {"model": save_model, "nltk": write_pcfg, "bitpar": write_bitpar}
+
+
+def write_grammar(model: Model, path: PathLike, format: str | None = None) -> None:
+    """Write a model as ``"nltk"``, ``"bitpar"`` or ``"model"``; by default, as the path's suffix says.
+
+    The text formats take every non-negative model, and read back with the same trees and weights.
+    """
+    choices = ", ".join(f"{name} ({ending})" for ending, name in FORMATS.items())
+    if format == "berkeley" or (format is None and suffix(path) == ".grammar"):
+        raise TreecompressError(f"Berkeley grammars are read, but not written; choose one of {choices}")
+    if format is None and suffix(path) not in FORMATS:
+        raise TreecompressError(f"the name {path} does not tell a grammar format; choose one of {choices}")
+    if format not in (None, *_WRITERS):
+        raise TreecompressError(f"{format} is not a grammar format; choose one of {choices}")
+    _WRITERS[format or FORMATS[suffix(path)]](model, path)
