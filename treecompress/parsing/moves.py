@@ -19,10 +19,6 @@ class Moves(NamedTuple):
     label: Ints
     last: Flags  # the child is a bottom state
 
-    def weigh(self, bottom: Floats, top: Floats) -> Floats:
-        """Each move's weight times its child's."""
-        return self.weight * np.where(self.last, bottom[self.child], top[self.child])
-
 
 def unary_moves(member: Automaton, *, viterbi: bool) -> Moves:
     """The raw unary rules where the model has them, as they tell every chain apart; else its closed ones."""
@@ -30,7 +26,7 @@ def unary_moves(member: Automaton, *, viterbi: bool) -> Moves:
     if layer is not None and layer.steps is None:
         weight = layer.best if viterbi else layer.weight
         return Moves(layer.parent, layer.child, weight, layer.label, np.ones(len(weight), bool))
-    stay = Moves(each, each, np.ones(member.states), _state_labels(member), np.ones(member.states, bool))
+    stay = Moves(each, each, np.ones(member.states), state_labels(member), np.ones(member.states, bool))
     if layer is None or layer.steps is None:
         return stay
     steps = layer.steps.tocoo()
@@ -38,7 +34,7 @@ def unary_moves(member: Automaton, *, viterbi: bool) -> Moves:
     return Moves(*map(np.concatenate, zip(stay, go_on)))
 
 
-def _state_labels(member: Automaton) -> Ints:
+def state_labels(member: Automaton) -> Ints:
     """A state that has no label of its own shows that of its largest row in the read-out."""
     readout = member.readout
     if readout.inside is None:

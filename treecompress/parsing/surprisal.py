@@ -1,0 +1,274 @@
+"""Exact prefix probabilities, after Jelinek and Lafferty (1991), with the closure taken over features.
+
+At each position between words, two vectors hold the weight of all ways to generate the words so far and
+then to open a node there, with whatever follows that node summed out: one over right features, for a node
+that is a right child or the root, and one over left features. The second is the first times the
+left-corner closure, which is computed once. For CP factors both have the size of the rank.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, vstack
+
+from ..base.arrays import Floats, Ints, Sparse
+from ..base.errors import DivergenceError, LimitError, TreecompressError
+from ..base.jit import reassociating_kernel
+from ..base.memory import require_memory
+from ..base.report import log
+from ..formats.load import load
+from ..models.automaton import Automaton
+from ..models.expectations import state_masses
+from ..models.storage import CPFactors
+from ..models.vocabulary import UNKNOWN, Vocabulary
+from .batch import MAX_LENGTH
+from .chart import chart
+from .moves import require_nonnegative
+from .program import Compiled
+
+_DOUBLINGS = 60
+_Rows = tuple[Ints, Ints, Floats]
+
+
+class _Tables(NamedTuple):
+    """An *opening* is the vector over right features, then the root's weight, then the one over ``corners``."""
+
+    corners: Ints  # the left features that can occur
+    closure: Floats  # (right features + 1, corners)
+    first_step: _Rows  # two sparse matrices that take an opening to the components that start there
+    second_step: _Rows
+    left_feature: Ints  # (components,)
+    right_feature: Ints
+    diagonal: bool  # both are the component's own number
+
+
+@reassociating_kernel
+def _multiply(vector: Floats, matrix: _Rows, product: Floats) -> None:
+    starts, columns, weights = matrix
+    for column in range(len(product)):
+        product[column] = 0
+    for row in range(len(vector)):
+        if vector[row]:
+            for entry in range(starts[row], starts[row + 1]):
+                product[columns[entry]] += vector[row] * weights[entry]
+
+
+@reassociating_kernel
+def _forward(
+    tables: _Tables, left: Floats, right: Floats, exponent: Ints, opening: Floats, logs: Floats
+) -> float:
+    """Fill ``logs`` with each prefix's log weight, but the first word's, and ``opening`` with the last one.
+
+    Returns the opening's binary exponent. ``left``, ``right`` and ``exponent`` are rows of a ``Chart``.
+    """
+    length, features, components = len(logs), len(tables.closure) - 1, len(tables.left_feature)
+    started, powers = np.empty((length, components)), np.zeros(length + 1)
+    between, corners = np.empty(len(tables.second_step[0]) - 1), opening[features + 1 :]
+    for end in range(length + 1):
+        for place in range(len(opening)):
+            opening[place] = end == 0 and place == features
+        power = -math.inf if end else 0.0
+        for start in range(end):
+            narrower = end - start - 1
+            power = max(power, powers[start] + exponent[narrower * (2 * length - narrower + 1) // 2 + start])
+        for start in range(end if power > -math.inf else 0):  # the left children that end here
+            narrower = end - start - 1
+            span = narrower * (2 * length - narrower + 1) // 2 + start
+            scale, above, child = 2.0 ** (powers[start] + exponent[span] - power), started[start], left[span]
+            if tables.diagonal:
+                for component in range(components):
+                    opening[component] += scale * above[component] * child[component]
+            elif scale:
+                for component in range(components):
+                    share = above[component] * child[tables.left_feature[component]]
+                    opening[tables.right_feature[component]] += scale * share
+        size = 0.0
+        for feature in range(features + 1):
+            size += opening[feature]
+        powers[end] = power + math.log2(size) if size else -math.inf
+        for feature in range(features + 1):
+            if opening[feature]:
+                share, row = opening[feature] / size, tables.closure[feature]
+                opening[feature] = share
+                for corner in range(len(row)):
+                    corners[corner] += share * row[corner]
+        if end < length:
+            weight = 0.0
+            for feature in range(features):
+                weight += opening[feature] * right[end, feature]
+            for corner in range(len(corners)):
+                weight += corners[corner] * left[end, tables.corners[corner]]
+            logs[end] = (
+                math.log(weight) + (powers[end] + exponent[end]) * math.log(2) if weight else -math.inf
+            )
+            _multiply(opening, tables.first_step, between)
+            _multiply(between, tables.second_step, started[end])
+    return powers[length]
+
+
+def _geometric_sum(matrix: Floats) -> Floats:
+    """``I + M + M^2 + ...``. An inverse would give an impossible word a probability, by rounding."""
+    total = np.eye(len(matrix))
+    for _ in range(_DOUBLINGS):
+        term = matrix @ total
+        total += term
+        if (term <= 1e-12 * total).all():  # the next term would be the square of that
+            return total
+        matrix = matrix @ matrix
+    raise DivergenceError("the grammar's left recursion has no finite weight")
+
+
+def _rows(matrix: Sparse) -> _Rows:
+    rows = csr_array(matrix)
+    return rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data.astype(float)
+
+
+class _Predictor:
+    """One member's tables."""
+
+    def __init__(self, member: Automaton) -> None:
+        self.lexicon, tensor = member.lexicon, member.transitions.factored
+        top = member.closure @ state_masses(member)
+        self.mass = float(member.root @ top)
+        sibling = (tensor.right @ top)[tensor.right_feature]
+        alive = np.flatnonzero((sibling > 0) & (tensor.left @ top > 0)[tensor.left_feature])
+        corners, corner = np.unique(tensor.left_feature[alive], return_inverse=True)
+        features = tensor.right.shape[0] + 1
+        require_memory(2 * (features + 2 * len(corners)) * len(corners), "the left-corner closure")
+        #: From an opening to the outside weights of the bottom states that start there.
+        self.outside = (
+            vstack([tensor.right, csr_array(member.root[None]), tensor.left[corners]]) @ member.closure
+        )
+        summed = csr_array((sibling[alive], (alive, corner)), (len(sibling), len(corners)))
+        descend = self.outside @ (tensor.parent @ summed).toarray()
+        closure = descend[:features] @ _geometric_sum(descend[features:])
+        steps = self.outside, tensor.parent
+        diagonal = isinstance(member.transitions, CPFactors)
+        if diagonal:  # a corner is its component's weight times the sibling's, so no state need be visited
+            undo = csr_array((1 / sibling[alive], (features + corner, alive)), (len(descend), len(sibling)))
+            steps = undo, eye_array(len(sibling))
+        left, right = (side.astype(np.uint32) for side in (tensor.left_feature, tensor.right_feature))
+        self.tables = _Tables(
+            corners.astype(np.uint32), closure, _rows(steps[0]), _rows(steps[1]), left, right, diagonal
+        )
+        #: The weight of all sentences that start with each word.
+        self.first = self.word_weights(np.concatenate([np.eye(1, features, features - 1)[0], closure[-1]]))
+
+    def word_weights(self, opening: Floats) -> Floats:
+        return self.lexicon.mixture @ (self.lexicon.basis @ (opening @ self.outside))
+
+
+class _Reading(NamedTuple):
+    """What one member makes of some words."""
+
+    logs: Floats  # of the weights of the prefixes, from the empty one, and last of the words as a sentence
+    opening: Floats  # after the last word
+    log_scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class NextWord:
+    """A distribution over the vocabulary, unknown-word classes included, and the end of the sentence."""
+
+    probabilities: Floats  # by the vocabulary's ids
+    end: float
+    vocabulary: Vocabulary
+    at_start: bool
+
+    def probability(self, word: str) -> float:
+        """That of the word, or of its class if it is unknown."""
+        index = self.vocabulary.encode([word] if self.at_start else ["", word])[-1]
+        return 0.0 if index == UNKNOWN else float(self.probabilities[index])
+
+    def likeliest(self, count: int = 10) -> list[tuple[str, float]]:
+        order = np.argsort(-self.probabilities, kind="stable")[:count]
+        return [(self.vocabulary.name(index), float(self.probabilities[index])) for index in order.tolist()]
+
+
+class LanguageModel:
+    """A non-negative model, divided by its total mass, as a predictor of each word from those before it.
+
+    ``model`` is what ``load`` takes.
+    """
+
+    def __init__(self, model: Any, *, max_length: int = MAX_LENGTH) -> None:
+        self.model, self.max_length = load(model), max_length
+        require_nonnegative(self.model, "surprisal")
+        self._compiled = Compiled(self.model)
+        self._predictors = [_Predictor(member) for member in self.model.members]
+        if not any(predictor.mass for predictor in self._predictors):
+            raise DivergenceError("the grammar derives no sentence")
+
+    def prefix_logprobs(self, words: Sequence[str]) -> Floats:
+        """Natural logs: for each word, that a sentence starts with the words up to it; last, that it is them."""
+        logs = np.logaddexp.reduce([reading.logs for reading in self._read(words)])
+        return logs[1:] - logs[0]
+
+    def surprisals(self, words: Sequence[str]) -> Floats:
+        """In bits, for each word and last for the sentence's end.
+
+        It is infinite for a word that cannot come next, and NaN from there on.
+        """
+        logs = np.logaddexp.reduce([reading.logs for reading in self._read(words)])
+        with np.errstate(invalid="ignore"):
+            return np.maximum(logs[:-1] - logs[1:], 0.0) / math.log(2)
+
+    def next_word(self, prefix: Sequence[str]) -> NextWord:
+        readings = self._read(prefix)
+        total = np.logaddexp.reduce([reading.logs[-2] for reading in readings])
+        if total == -math.inf:
+            raise TreecompressError("no sentence of the model starts with these words")
+        weights, end = np.zeros(len(self.model.vocabulary)), 0.0
+        for predictor, reading in zip(self._predictors, readings):
+            own = predictor.word_weights(reading.opening) if len(prefix) else predictor.first
+            with np.errstate(divide="ignore"):
+                weights += np.exp(np.log(own) + reading.log_scale - total)
+            end += math.exp(reading.logs[-1] - total)
+        rounded = float(weights.sum() + end)  # 1, but for the chart's float32
+        return NextWord(weights / rounded, end / rounded, self.model.vocabulary, not len(prefix))
+
+    def _read(self, words: Sequence[str]) -> list[_Reading]:
+        if isinstance(words, str):
+            raise TreecompressError("a sentence is a list of tokens, not a string: split it first")
+        if len(words) > self.max_length:
+            raise LimitError(f"the sentence has {len(words)} words, and the limit is {self.max_length}")
+        ids = self.model.vocabulary.encode(words)
+        known = ids[: ids.index(UNKNOWN)] if UNKNOWN in ids else ids
+        readings = []
+        for member, predictor in enumerate(self._predictors):
+            logs, opening = np.full(len(ids) + 2, -math.inf), np.zeros(predictor.outside.shape[0])
+            logs[0], power = _log(predictor.mass), 0.0
+            if known:
+                found = chart(self._compiled, member, known, "weigh")
+                left, right = map(np.ascontiguousarray, (found.features[0], found.features[1][: len(known)]))
+                power = _forward(
+                    predictor.tables, left, right, found.exponent, opening, logs[1 : len(known) + 1]
+                )
+                logs[1] = _log(predictor.first[known[0]])
+                if len(known) == len(ids):
+                    logs[-1] = _log(found.weight) + found.exponent[-1] * math.log(2)
+            readings.append(_Reading(logs, opening, power * math.log(2)))
+        return readings
+
+
+def _log(weight: float) -> float:
+    return math.log(weight) if weight > 0 else -math.inf
+
+
+def surprisal(
+    model: Any, sentences: Iterable[Sequence[str]], *, max_length: int = MAX_LENGTH
+) -> Iterator[Floats]:
+    """``LanguageModel.surprisals`` for each sentence as it comes. One that is too long gets NaNs and a warning."""
+    predictor = LanguageModel(model, max_length=max_length)
+
+    def bits(number: int, words: Sequence[str]) -> Floats:
+        try:
+            return predictor.surprisals(words)
+        except LimitError as error:
+            log.warning("sentence %d: %s", number, error)
+            return np.full(len(words) + 1, np.nan)
+
+    return (bits(number, words) for number, words in enumerate(sentences, 1))
