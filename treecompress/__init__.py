@@ -10,7 +10,27 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "base.errors": ["InputError", "LimitError", "TreecompressError"],
+    "formats.arrays": ["from_arrays"],
+    "formats.load": ["load"],
+    "formats.nltk_text": ["from_nltk", "to_nltk"],
+    "formats.write": ["write_grammar"],
+    "metrics.brackets": ["score"],
+    "metrics.distance": ["l2_distance"],
+    "metrics.evaluate": ["evaluate"],
+    "models.expectations": ["total_mass", "tree_weight"],
     "models.model": ["Model"],
+    "parsing.output": ["Parse"],
+    "parsing.parser": ["Parser"],
+    "parsing.sampling": ["sample"],
+    "reduction.methods": ["Reducer"],
+    "reduction.reduce": ["reduce", "reduce_and_report"],
+    "training.induce": ["induce"],
+    "training.train": ["train"],
+    "treebank.read": ["read_treebank"],
+    "treebank.tree": ["Treebank"],
+    "treebank.write": ["write_treebank"],
+    "experiments.sweep": ["sweep"],
+    "treebank.fetch": ["fetch"],
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOME)

@@ -1,5 +1,6 @@
 """Opening inputs and replacing outputs."""
 
+import codecs
 import gzip
 import io
 import os
@@ -14,6 +15,7 @@ from typing import IO, Any
 from .errors import InputError, TreecompressError
 
 PathLike = str | os.PathLike[str]
+_RUN_BYTES = 1 << 19
 
 
 @contextmanager
@@ -45,17 +47,46 @@ def wrong_encoding(path: PathLike, encoding: str, line: int | None = None) -> In
     return InputError(path, f"not {encoding} text; give its encoding with --encoding", line)
 
 
+def decode(data: bytes, path: PathLike, encoding: str) -> str:
+    """A whole file's text, with every line end as a line feed."""
+    return _TextDecoder(path, encoding).decode(data, final=True)
+
+
 def read_text(path: PathLike, encoding: str = "utf-8") -> str:
-    """A whole text file, with every line end as a line feed."""
     with open_bytes(path) as stream:
-        data = stream.read()
-    try:
-        text = data.decode(codec(encoding))
-    except UnicodeError as error:
-        raise wrong_encoding(path, encoding, data.count(b"\n", 0, getattr(error, "start", 0)) + 1) from None
-    if "\0" in text:
-        raise wrong_encoding(path, encoding)
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        return decode(stream.read(), path, encoding)
+
+
+def read_lines(path: PathLike, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """A file's lines, in runs. A run from a pipe or a terminal is whatever has arrived."""
+    decoder, unfinished = _TextDecoder(path, encoding), list[str]()
+    with open_bytes(path) as stream:
+        read = stream.read if stream.seekable() else stream.read1
+        while data := read(_RUN_BYTES):
+            *lines, rest = decoder.decode(data).split("\n")
+            if lines:
+                yield ["".join([*unfinished, lines[0]]), *lines[1:]]
+                unfinished = []
+            unfinished.append(rest)
+    if last := "".join([*unfinished, decoder.decode(b"", final=True)]):
+        yield last.removesuffix("\n").split("\n")
+
+
+class _TextDecoder:
+    def __init__(self, path: PathLike, encoding: str) -> None:
+        self._path, self._encoding, self._line = path, encoding, 1
+        self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec(encoding))(), True)
+
+    def decode(self, data: bytes, final: bool = False) -> str:
+        try:
+            text = self._decoder.decode(data, final)
+        except UnicodeError as error:
+            line = self._line + data.count(b"\n", 0, getattr(error, "start", 0))
+            raise wrong_encoding(self._path, self._encoding, line) from None
+        if "\0" in text:
+            raise wrong_encoding(self._path, self._encoding)
+        self._line += text.count("\n")
+        return text
 
 
 def split_tokens(line: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Options and output habits that commands share."""
 
 import json
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,26 @@ jobs = click.option(
     "--jobs", "n_jobs", type=int, default=-1, show_default="all cores", help="Threads to use."
 )
 seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of all random choices.")
-output = click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the result.")
+METHODS = ("kl-cp", "svta", "calibrated-svta", "cp", "prune")
+
+
+def _writable(context: click.Context, parameter: click.Parameter, path: str) -> str:
+    """Fail before the work, not after it."""
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise click.ClickException(f"{path}: {'is a folder' if os.path.isdir(path) else 'no such folder'}")
+    return path
+
+
+def _gamma(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+output = click.option(
+    "-o", "--output", required=True, metavar="FILE", callback=_writable, help="Where to write."
+)
+gamma = click.option(
+    "--gamma", type=_gamma, default="auto", metavar="G|auto", help="For svta: the weight of a branching."
+)
 
 
 def show(figures: Mapping[str, Any], as_json: bool) -> None:

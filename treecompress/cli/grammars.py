@@ -1,0 +1,99 @@
+"""The commands that make a model, make it smaller, or describe it."""
+
+from typing import Any
+
+import click
+
+from . import options
+from .treebanks import treebank_options
+
+_treebanks = click.argument("treebanks", metavar="TREEBANK...", nargs=-1, required=True)
+_order = click.IntRange(min=0)
+_positive = click.IntRange(min=1)
+
+
+@click.command()
+@_treebanks
+@options.output
+@click.option("--markov-h", type=_order, default=0, help="How many sisters a state remembers.")
+@click.option("--markov-v", type=_order, default=0, help="How many ancestors a state remembers.")
+@treebank_options
+def induce(treebanks: tuple[str, ...], output: str, reading: dict[str, Any], **orders: int) -> None:
+    """Read a plain PCFG off a treebank."""
+    from ..training.induce import induce
+    from ..treebank.read import read_treebank
+
+    induce(read_treebank(treebanks, **reading), **orders).save(output)
+
+
+@click.command()
+@_treebanks
+@options.output
+@click.option(
+    "--dev", metavar="TREEBANK", show_default="part of the treebank", help="Trees that pick the size."
+)
+@click.option("--members", type=_positive, default=4, help="How many grammars to train and combine.")
+@click.option("--rounds", "max_rounds", type=_positive, default=6, help="The most rounds of splitting.")
+@options.seed
+@options.jobs
+@treebank_options
+def train(
+    treebanks: tuple[str, ...],
+    output: str,
+    dev: str | None,
+    seed: int,
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Train an ensemble of latent-variable grammars. Run it again to resume after an interruption."""
+    from ..training.train import train_to_file
+    from ..treebank.read import read_treebank
+
+    held_out = dev and read_treebank(dev, **reading)
+    train_to_file(read_treebank(treebanks, **reading), output, dev=held_out, random_state=seed, **settings)
+
+
+@click.command()
+@click.argument("source", metavar="MODEL|TREEBANK")
+@options.output
+@click.option(
+    "--method", type=click.Choice(options.METHODS), default="kl-cp", help="See the manual's methods page."
+)
+@click.option(
+    "--rank", type=int, show_default="near-lossless", help="Components, states or rules in each member."
+)
+@click.option("--max-loss", type=float, metavar="F1", help="Find the cheapest model that loses at most this.")
+@click.option("--dev", metavar="TREEBANK", help="Trees on which the loss is measured.")
+@click.option("--max-length", type=_positive, help="Measure only on sentences of up to this many words.")
+@click.option(
+    "--members", type=_positive, show_default="all", help="Keep this many of an ensemble's members."
+)
+@options.gamma
+@click.option("--by-label", is_flag=True, help="For the SVTA methods: reduce each label's states apart.")
+@click.option("--text", metavar="TEXT", help="For calibrated-svta: sentences to calibrate on.")
+@options.seed
+@options.jobs
+@options.as_json
+@treebank_options
+def reduce(
+    source: str, output: str, seed: int, as_json: bool, reading: dict[str, Any], **settings: Any
+) -> None:
+    """Make a model smaller and faster. A treebank is first read into a plain PCFG."""
+    from ..reduction.reduce import reduce_and_report
+
+    model, report = reduce_and_report(source, random_state=seed, reading=reading, **settings)
+    model.save(output)
+    if output != "-":
+        options.show(report, as_json)
+
+
+@click.command()
+@click.argument("model")
+@options.as_json
+@options.encoding
+def info(model: str, as_json: bool, encoding: str) -> None:
+    """Print a model's sizes."""
+    from ..formats.load import load
+    from ..models.summary import summarise
+
+    options.show(summarise(load(model, encoding=encoding)), as_json)

@@ -1,0 +1,101 @@
+"""The commands that run a model on text, or draw text from it."""
+
+import functools
+import sys
+from typing import Any
+
+import click
+
+from . import options
+
+_format = click.option("--format", "form", type=click.Choice(["brackets", "jsonl"]), default="brackets")
+
+
+def _write(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+def _load(model: str, text: str, encoding: str) -> Any:
+    from ..formats.load import load
+
+    if model == text == "-":
+        raise click.UsageError("the model and the text cannot both come from standard input")
+    return load(model, encoding=encoding)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("text", default="-")
+@click.option(
+    "--decode", type=click.Choice(["mbr", "viterbi"]), show_default="mbr", help="The tree to choose."
+)
+@click.option(
+    "--prune/--no-prune", default=None, show_default="for large latent grammars", help="Coarse to fine."
+)
+@click.option("--kbest", type=click.IntRange(min=1), metavar="K", help="Write the K best derivations.")
+@_format
+@click.option("--tagged", is_flag=True, help="Tokens are word/TAG, and the tags are kept.")
+@click.option(
+    "--max-length", type=click.IntRange(min=1), default=500, help="Longer sentences get a flat tree."
+)
+@options.jobs
+@click.option("--scheduler", metavar="ADDRESS", help="Parse on this Dask cluster.")
+@options.encoding
+def parse(
+    model: str,
+    text: str,
+    decode: str | None,
+    kbest: int | None,
+    form: str,
+    tagged: bool,
+    scheduler: str | None,
+    encoding: str,
+    **settings: Any,
+) -> None:
+    """Parse TEXT, one tokenised sentence a line, into one tree a line."""
+    from ..base.files import read_lines
+    from ..parsing.batch import BatchParser
+    from ..parsing.stream import Printer, print_parses
+
+    if kbest and (decode == "mbr" or settings["prune"]):
+        raise click.UsageError(
+            "--kbest lists exact derivations, so it goes with neither --decode mbr nor --prune"
+        )
+    elsewhere = None
+    if scheduler:
+        from ..experiments.cluster import map_in_order
+
+        elsewhere, settings["n_jobs"] = functools.partial(map_in_order, address=scheduler), 1
+    parser = BatchParser(
+        _load(model, text, encoding), decode="viterbi" if kbest else decode or "mbr", **settings
+    )
+    print_parses(
+        Printer(parser, form == "jsonl", kbest, tagged), read_lines(text, encoding), _write, elsewhere
+    )
+
+
+@click.command()
+@click.argument("model")
+@click.option("-n", "count", type=click.IntRange(min=0), default=10, help="How many trees to draw.")
+@click.option("--format", "form", type=click.Choice(["brackets", "text", "jsonl"]), default="brackets")
+@options.seed
+@options.encoding
+def sample(model: str, count: int, form: str, seed: int, encoding: str) -> None:
+    """Draw trees, or their sentences, from a non-negative model."""
+    from ..parsing.sampling import iter_samples
+
+    for drawn in iter_samples(_load(model, "", encoding), count, seed):
+        line = (
+            drawn.to_json()
+            if form == "jsonl"
+            else " ".join(drawn.words)
+            if form == "text"
+            else drawn.brackets
+        )
+        sys.stdout.buffer.write(f"{line}\n".encode())
+
+
+@click.command()
+def surprisal() -> None:
+    """Write each word's surprisal in bits, as TSV."""

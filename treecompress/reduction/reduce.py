@@ -1,0 +1,94 @@
+"""The whole job of making a model smaller."""
+
+import os
+from typing import Any
+
+from ..base.errors import TreecompressError
+from ..base.files import read_text, split_tokens
+from ..base.report import log
+from ..formats.load import is_grammar, load
+from ..models.model import Model
+from .methods import Reducer
+from .truncation import checked_rank
+
+
+def grammar_of(source: Any, reading: dict[str, Any] | None = None) -> Model:
+    """A model as ``load`` takes it, or the plain PCFG of a treebank."""
+    reading = reading or {}
+    is_path = isinstance(source, str | os.PathLike)
+    if isinstance(source, Model) or hasattr(source, "productions") or (is_path and is_grammar(source)):
+        return load(source, encoding=reading.get("encoding", "utf-8"))
+    from ..training.induce import induce
+    from ..treebank.read import read_treebank
+
+    return induce(read_treebank(source, **reading))
+
+
+def reduce(source: Any, method: str = "kl-cp", rank: int | None = None, **options: Any) -> Model:
+    """A smaller model, from a model or a treebank. See ``reduce_and_report`` for the options."""
+    return reduce_and_report(source, method, rank, **options)[0]
+
+
+def reduce_and_report(
+    source: Any,
+    method: str = "kl-cp",
+    rank: int | None = None,
+    *,
+    max_loss: float | None = None,
+    dev: Any = None,
+    max_length: int | None = None,
+    members: int | None = None,
+    reading: dict[str, Any] | None = None,
+    **settings: Any,
+) -> tuple[Model, dict[str, Any]]:
+    """The smaller model, and its sizes before and after; with ``dev``, its speed and F1 too.
+
+    The size is ``rank`` for each of the first ``members``; or the cheapest that loses at most ``max_loss`` F1 on
+    the sentences of ``dev`` of up to ``max_length`` words; or else one that should lose next to nothing.
+    ``settings`` are ``gamma``, ``by_label``, ``text``, ``random_state`` and ``n_jobs``, and ``reading`` holds
+    keywords for ``read_treebank``.
+    """
+    if max_loss is not None and (rank is not None or dev is None or not max_loss >= 0):
+        raise TreecompressError(
+            "a maximum loss is 0 or more, needs dev trees to measure it on, and takes no rank"
+        )
+    if rank is not None:
+        checked_rank(rank)
+    model, reading = grammar_of(source, reading), reading or {}
+    if members is not None and not 1 <= members <= len(model.members):
+        raise TreecompressError(f"cannot keep {members} members of {len(model.members)}")
+    if isinstance(settings.get("text"), str | os.PathLike):
+        lines = read_text(settings["text"], reading.get("encoding", "utf-8")).split("\n")
+        settings["text"] = list(filter(None, map(split_tokens, lines)))
+    reducer, figures = Reducer(model, method, **settings), {}
+    if dev is None:
+        small = _at_rank(reducer, rank, members)
+    else:
+        from ..metrics.evaluate import read_gold
+        from .search import cheapest, compare, measure
+
+        gold = read_gold(dev, max_length, **reading)
+        before = measure(model, gold, reducer.n_jobs)
+        if max_loss is None:
+            after = measure(_at_rank(reducer, rank, members), gold, reducer.n_jobs)
+        elif (after := cheapest(reducer, gold, before, max_loss, members)) is before:
+            log.warning("no reduction by %s stays within %g F1, so the model is kept whole", method, max_loss)
+        small, figures = after.model, compare(before, after, reducer.random_state)
+    sizes = {
+        "method": method,
+        "rank": None if small is model else small.notes["rank"],
+        "members": len(small.members),
+        "parameters_before": model.parameters,
+        "parameters": small.parameters,
+    }
+    return small, sizes | figures
+
+
+def _at_rank(reducer: Reducer, rank: int | None, members: int | None) -> Model:
+    if rank is None:
+        rank = reducer.near_lossless()
+        log.info("chose rank %d, which should lose next to nothing", rank)
+    elif rank > (largest := reducer.member(0).largest):
+        log.warning("rank %d is above the %d that this model has, so the result is exact", rank, largest)
+        rank = max(reducer.member(index).largest for index in range(members or len(reducer.model.members)))
+    return reducer.at(rank, members)

@@ -1,0 +1,111 @@
+"""The cheapest reduction that stays within a loss of F1."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..base.arrays import Ints
+from ..base.errors import LimitError
+from ..base.report import log
+from ..metrics.evaluate import score_parses
+from ..metrics.scores import Score
+from ..models.model import Model
+from ..parsing.batch import BatchParser
+from ..parsing.cost import operations
+from ..treebank.tree import Treebank
+from .methods import Reducer
+
+_PRECISION = 1.1  # the search stops when a passing and a failing rank are this close
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    model: Model
+    score: Score
+    operations: float
+    speed: float  # sentences a CPU second; reported, but never a reason to choose
+
+
+def _cost(model: Model, lengths: Ints) -> float:
+    return sum(operations(member, lengths) for member in model.members)
+
+
+def measure(model: Model, dev: Treebank, n_jobs: int | None) -> Trial:
+    parser, sentences = BatchParser(model, n_jobs=n_jobs), dev.sentences
+    parser.parse_batch(sentences[:1])
+    start = time.process_time()
+    parses = parser.parse_batch(sentences)
+    speed = len(parses) / max(time.process_time() - start, 1e-6)
+    score = score_parses(dev, parses, model)
+    return Trial(model, score, _cost(model, score.lengths), speed)
+
+
+def cheapest(reducer: Reducer, dev: Treebank, before: Trial, max_loss: float, members: int | None) -> Trial:
+    """Search the rank for all members, then for half as many, while that gives a cheaper model.
+
+    F1 is taken to rise with the rank. If nothing passes, the result is ``before``.
+    """
+    best, count, start = before, members or len(reducer.model.members), max(1, reducer.near_lossless() // 2)
+    while count:
+        found = _bisect(reducer, dev, count, start, before.score.f1 - max_loss, best)
+        if found is None and best is not before:
+            break
+        best, count = found or best, 0 if members else count // 2
+        start = best.model.notes["rank"] if found else start
+    return best
+
+
+def _bisect(
+    reducer: Reducer, dev: Treebank, members: int, rank: int, needed: float, rival: Trial
+) -> Trial | None:
+    """Ranks up to ``low`` fail; from ``high`` on they pass, or cost more than the rival."""
+    low, high, best = 0, math.inf, None
+    largest = reducer.member(0).largest
+    # Dense methods cost more than a sparse source at any useful size, and may still be what the user wants.
+    ceiling = (
+        rival.operations
+        if rival.model is not reducer.model or members < len(rival.model.members)
+        else math.inf
+    )
+    while True:
+        try:
+            model = reducer.at(rank, members)
+        except LimitError:
+            model = None
+        if model is None or _cost(model, rival.score.lengths) >= ceiling:
+            high = rank
+        else:
+            trial = measure(model, dev, reducer.n_jobs)
+            log.info("rank %d, %d of the members: F1 %.2f", rank, members, trial.score.f1)
+            low, high, best = (low, rank, trial) if trial.score.f1 >= needed else (rank, high, best)
+        if high <= max(low * _PRECISION, low + 1) or low >= largest:
+            return best
+        if math.isinf(high):
+            rank = min(2 * low, largest)
+        else:
+            rank = min(max(low + 1, round(math.sqrt(low * high))) if low else int(high) // 2, int(high) - 1)
+
+
+def compare(before: Trial, after: Trial, random_state: int) -> dict[str, Any]:
+    """Size, speed and F1 before and after, with a 95% paired bootstrap interval of the loss."""
+    rng, size = np.random.default_rng(random_state), len(before.score.counts)
+    counts = np.stack([before.score.counts, after.score.counts], axis=1).reshape(size, 6).astype(float)
+    sums = np.array(
+        [np.bincount(rng.integers(size, size=size), minlength=size) @ counts for _ in range(_RESAMPLES)]
+    )
+    matched, gold, test = sums.reshape(-1, 2, 3).T
+    f1 = 200 * matched / np.maximum(gold + test, 1)
+    return {
+        "operations_before": round(before.operations),
+        "operations": round(after.operations),
+        "sentences_per_cpu_second_before": round(before.speed, 1),
+        "sentences_per_cpu_second": round(after.speed, 1),
+        "f1_before": before.score.f1,
+        "f1": after.score.f1,
+        "loss": before.score.f1 - after.score.f1,
+        "loss_interval": np.percentile(f1[0] - f1[1], [2.5, 97.5]).round(3).tolist(),
+    }
