@@ -21,6 +21,7 @@ from .storage import CPFactors, DenseTensor
 #: A change this small that has stopped shrinking is rounding noise.
 NOISE = 1e-6
 _PATIENCE = 10
+_LONG_RUN = 100  # before that, steps that do not shrink may only be reaching new states
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _settle(
             if changes[-1] < NOISE and len(changes) - np.argmin(changes) > _PATIENCE:
                 error = changes[-1]
                 break
-    if len(changes) == max_iter and rate > 1 - NOISE and changes[-1] > NOISE:
+    if len(changes) == max_iter >= _LONG_RUN and rate > 1 - NOISE and changes[-1] > NOISE:
         raise DivergenceError(f"the sum of squared weights over {over} still grows after {max_iter} steps")
     return gram, Convergence(bool(error <= tol), len(changes), float(error), rate)
 
