@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any
 
-from .cleaning import CHANGES, CHILDLESS, METADATA, NOTHING, PHRASE, UNLABELLED, WORD, Node
+from .cleaning import CHANGES, CHILDLESS, METADATA, NOTHING, UNLABELLED, WORD, Node
 from .tree import ROOT_LABELS, FlatTree
 
 MAX_WORDS = 20_000
@@ -44,11 +44,12 @@ class Harvest:
 def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
     """The trees that a run of nodes spells. This loop sets the speed of reading, so it is one piece."""
     harvest = Harvest()
-    tally: Counter[int] = Counter()
+    tally = [0] * (1 << len(CHANGES))
     words: list[str] = []
     tags: list[str] = []
-    brackets: list[Any] = []  # an open phrase is (label, start); the label of metadata is None
+    brackets: list[Any] = []  # an open phrase is only its label, which is None for metadata
     path: list[int] = []  # where the open phrases are among the brackets
+    starts: list[int] = []  # and among the words
     length = first = 0
     hollow = False
     for place, (kind, label, word, closes, changes) in enumerate(nodes):
@@ -58,11 +59,12 @@ def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
             words.append(word)
             tags.append(label)
             length += 1
-        elif kind == PHRASE or kind in (UNLABELLED, METADATA):
-            if kind == UNLABELLED and path and (length or brackets[-1][0] not in ROOT_LABELS):
+        elif kind <= METADATA:
+            if not label and path and kind == UNLABELLED and (length or brackets[-1] not in ROOT_LABELS):
                 raise Fault("a bracket of this tree is never closed, or one inside it has no label", first)
             path.append(len(brackets))
-            brackets.append((None if kind == METADATA else label, length))
+            starts.append(length)
+            brackets.append(label if label or kind == UNLABELLED else None)
             continue
         elif kind == CHILDLESS:
             if label not in ROOT_LABELS or length or closes < len(path):
@@ -78,16 +80,16 @@ def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
             if not path:
                 raise Fault("a closing bracket has no opening one", place)
             index = path.pop()
-            label, start = brackets[index]
+            start = starts.pop()
+            label = brackets[index]
+            closes -= 1
             if psd and label == "META" and index == len(brackets) - 1 and _beside_tree(path, brackets):
                 harvest.counts["metadata nodes"] += 1
-                brackets[index] = (None, start)
-            if start == length or brackets[index][0] is None:
-                del brackets[index:], words[start:], tags[start:]
-                length = start
-            else:
+            elif start < length and label is not None:
                 brackets[index] = (label, start, length)
-            closes -= 1
+                continue
+            del brackets[index:], words[start:], tags[start:]
+            length = start
         if not path:
             if length or hollow:
                 harvest.trees.append(_finish(words, tags, brackets, first))
@@ -97,14 +99,14 @@ def build(nodes: Iterable[Node], psd: bool = False) -> Harvest:
             words, tags, brackets, length, first, hollow = [], [], [], 0, place + 1, False
     if path:
         raise Fault("a bracket of this tree is never closed", first)
-    for changes, count in tally.items():
+    for changes, count in compress(enumerate(tally), tally):
         harvest.counts.update({name: count for bit, name in enumerate(CHANGES) if changes >> bit & 1})
     return harvest
 
 
 def _beside_tree(path: list[int], brackets: list[Any]) -> bool:
     """Whether a node is a record or a child of one. Elsewhere, or over phrases, META marks real text."""
-    return not path or (len(path) == 1 and brackets[0][0] == "")
+    return not path or (len(path) == 1 and brackets[0] == "")
 
 
 def _finish(words: list[str], tags: list[str], brackets: list[Any], place: int) -> FlatTree:

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..models.vocabulary import canonical
 
 # What a node is. Readers and the builder of trees exchange one `Node` for each opening bracket.
-PHRASE, WORD, NOTHING, METADATA, UNLABELLED, CHILDLESS, FAULT = range(7)
+# The first three open a phrase.
+PHRASE, UNLABELLED, METADATA, WORD, NOTHING, CHILDLESS, FAULT = range(7)
 
 #: What cleaning a node can do. A node's `changes` has bit i set for entry i.
 CHANGES = (
@@ -37,14 +37,11 @@ _INDEX = re.compile(r"(?<=.)[-=]\d+$")
 _SPACE = re.compile(r"\s+", re.ASCII)
 
 
-class Node(NamedTuple):
-    """An opening bracket, and all that stands between it and the next one."""
-
-    kind: int
-    label: str = ""  # for a fault, its cause
-    word: str = ""
-    closes: int = 0  # how many phrases end here
-    changes: int = 0
+#: An opening bracket and all before the next one: kind, label (or a fault's cause), word, how many phrases
+#: end here, and changes. A plain tuple, because a named one slows reading by a fifth.
+Node = tuple[int, str, str, int, int]
+OPEN_ROOT: Node = (UNLABELLED, "", "", 0, 0)
+CLOSE: Node = (NOTHING, "", "", 1, 0)
 
 
 @dataclass(frozen=True)
@@ -56,51 +53,50 @@ class Rules:
     keep_morphology: bool = True
     keep_function_tags: bool = False
     drop_labels: frozenset[str] = frozenset()
-    _labels: dict[tuple[str, bool], tuple[str, int]] = field(default_factory=dict, compare=False)
+    _tags: dict[str, tuple[str, int, bool]] = field(default_factory=dict, compare=False)
+    _phrases: dict[str, tuple[str, int, bool]] = field(default_factory=dict, compare=False)
 
     def phrase(self, raw: str) -> Node:
         if not raw:
-            return Node(UNLABELLED)
-        label, changes = self._label(raw, False)
-        return (
-            Node(METADATA, changes=_METADATA) if self._drops(label) else Node(PHRASE, label, "", 0, changes)
-        )
+            return OPEN_ROOT
+        label, changes, dropped = self._label(raw, False)
+        return (METADATA, "", "", 0, _METADATA) if dropped else (PHRASE, label, "", 0, changes)
 
     def leaf(self, raw_tag: str, word: str, closes: int = 0) -> Node:
-        tag, changes = self._label(raw_tag, True)
-        if tag == "-NONE-" or (self.psd and word[0] in "*0" and self._is_empty(tag, word)):
-            return Node(NOTHING, "", "", closes, _EMPTY)
-        if self._drops(tag):
-            return Node(NOTHING, "", "", closes, _METADATA)
+        tag, changes, dropped = self._tags.get(raw_tag) or self._label(raw_tag, True)
+        if dropped:
+            return NOTHING, "", "", closes, _EMPTY if tag == "-NONE-" else _METADATA
+        if self.psd and word[0] in "*0" and self._is_empty(tag, word):
+            return NOTHING, "", "", closes, _EMPTY
         if self.lemma_separator and (bare := strip_lemma(word, self.lemma_separator)) != word:
             word, changes = bare, changes | _LEMMA
-        if not (word.isascii() and word.isalnum()):
-            word, spaces = _SPACE.subn("\xa0", canonical(word))
-            changes |= _SPACED if spaces else 0
-        return Node(WORD, tag, word, closes, changes)
+        if not word.isalnum() and _SPACE.search(word):
+            word, changes = _SPACE.sub("\xa0", word), changes | _SPACED
+        return WORD, tag, canonical(word), closes, changes
 
     def childless(self, raw: str, closes: int) -> Node:
-        label = self._label(raw, False)[0] if raw else ""
-        if self._drops(label) or (self.psd and label == "META"):
-            return Node(NOTHING, "", "", closes, _METADATA)
-        return Node(CHILDLESS, raw, "", closes)
-
-    def _drops(self, label: str) -> bool:
-        return label in self.drop_labels or (self.psd and label in _PSD_METADATA)
+        label, _, dropped = self._label(raw, False) if raw else ("", 0, False)
+        if dropped or (self.psd and label == "META"):
+            return NOTHING, "", "", closes, _METADATA
+        return CHILDLESS, raw, "", closes, 0
 
     def _is_empty(self, tag: str, word: str) -> bool:
         """Whether a .psd leaf is a trace or a null word. Those have no lemma, and a star is no symbol."""
-        word, category = _INDEX.sub("", word), re.split(r"(?<=.)[-^]", tag)[0]
+        category = re.split(r"(?<=.)[-^]", tag)[0]
         if word[0] == "0":
             return word == "0" and category not in _NUMBER_TAGS
         if category in _SYMBOL_TAGS and not word.strip("*"):
             return False
-        return not re.fullmatch(r"\*+[-=]\*+|\*.*=.+", word)
+        return not re.fullmatch(r"\*+[-=]\*+|\*.*=.+", _INDEX.sub("", word))
 
-    def _label(self, raw: str, is_tag: bool) -> tuple[str, int]:
-        if (raw, is_tag) not in self._labels:
-            self._labels[raw, is_tag] = self._clean_label(raw, is_tag)
-        return self._labels[raw, is_tag]
+    def _label(self, raw: str, is_tag: bool) -> tuple[str, int, bool]:
+        """The cleaned label, its changes, and whether its node is dropped."""
+        known = self._tags if is_tag else self._phrases
+        if raw not in known:
+            label, changes = self._clean_label(raw, is_tag)
+            dropped = label == "-NONE-" or label in self.drop_labels or (self.psd and label in _PSD_METADATA)
+            known[raw] = label, changes, dropped
+        return known[raw]
 
     def _clean_label(self, raw: str, is_tag: bool) -> tuple[str, int]:
         whole = _SPACE.sub("_", canonical(raw.strip() or raw))

@@ -77,6 +77,8 @@ def fetch(name: str, folder: PathLike | None = None, *, mirror: str = HOST) -> d
     """
     if name not in CORPORA:
         raise TreecompressError(f"there is no corpus {name!r}; choose {' or '.join(CORPORA)}")
+    if not mirror.startswith(("http://", "https://")):
+        raise TreecompressError(f"a mirror's address starts with http:// or https://, unlike {mirror!r}")
     corpus = CORPORA[name]
     downloads = _Downloads(name, corpus, mirror)
     target = downloads.home if folder is None else Path(folder)

@@ -5,7 +5,7 @@ from itertools import repeat
 from typing import NamedTuple
 
 from .building import Fault, Harvest, TooLarge, build
-from .cleaning import NOTHING, UNLABELLED, Node, Rules
+from .cleaning import CLOSE, OPEN_ROOT, Node, Rules
 from .tree import ROOT_LABELS, FlatTree, walk
 
 MAX_GAPS = 200  # in one phrase; real corpora have a handful
@@ -54,11 +54,11 @@ def read_graphs(graphs: Iterable[Graph | Fault], rules: Rules, with_edges: bool,
 
 
 def _nodes(tree: FlatTree, rules: Rules) -> Iterator[Node]:
-    yield Node(UNLABELLED)
+    yield OPEN_ROOT
     for opened, tag, word, closed in walk(tree):
         yield from map(rules.phrase, opened)
         yield rules.leaf(tag, word, closed)
-    yield Node(NOTHING, closes=1)
+    yield CLOSE
 
 
 def _make_continuous(graph: Graph, with_edges: bool) -> tuple[FlatTree, int, int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .building import MAX_DEPTH, Fault, TooLarge
-from .cleaning import NOTHING, Node, Rules
+from .cleaning import CLOSE, Node, Rules
 
 
 def is_tree(item: Any) -> bool:
@@ -34,6 +34,6 @@ def nodes_of(tree: Any, rules: Rules) -> Iterator[Node]:
         else:
             path.pop()
             if path:
-                yield Node(NOTHING, closes=1)
+                yield CLOSE
         if len(path) > MAX_DEPTH + 2:
             raise TooLarge(f"a tree is past the limit of {MAX_DEPTH:,} phrases deep")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, pairwise, repeat
+from itertools import chain, pairwise, repeat, starmap
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from .tree import ROOT_LABELS, FlatTree
 
 _BLANK = " \t\n\r\f\v"
 _FILLER = _BLANK + "\ufeff\x1a"  # joined files leave byte-order marks and end marks between trees
+_AFTER_WORD = _FILLER + ")"
 _CHUNK = 1 << 18
-_COMMENT_MARK = re.compile(r"%%|;;|#|\*x\*|//|/\*|/~\*|<")
-_COMMENT_ENDS = {"/*": "*/", "/~*": "*~/"}
+_COMMENT_MARKS = "%%", ";;", "#", "*x*", "//", "/*", "/~*", "<"
+_NOT_MARKS = bytes(set(range(256)) - set(b"(\n"))
+_COMMENT_ENDS = {"/*": "*/", "/~*": "*~/", "<": ">"}
 _WRAPPER = re.compile(r"(?<!\()(?<!\( )\(\s*(?:(?:ROOT|TOP|VROOT|S1)\s*)?\(", re.ASCII)
 _LEAF = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)", re.ASCII)
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|\(\s*([^\s()]*)|([^\s()]+)|\)", re.ASCII)
@@ -51,15 +53,15 @@ class _Decoder(dict[str, Node]):
     def __missing__(self, piece: str) -> Node:
         inside, closed, after = piece.partition(")")
         tokens = split_tokens(inside)
-        if stray := after.strip(_FILLER + ")"):
-            node = Node(FAULT, f"{_quote(stray)} stands outside any (TAG word) pair")
+        if stray := after.strip(_AFTER_WORD):
+            node = FAULT, f"{_quote(stray)} stands outside any (TAG word) pair", "", 0, 0
         elif closed and len(tokens) == 2:
             node = self.rules.leaf(tokens[0], tokens[1], after.count(")"))
         elif len(tokens) > 1:
             cause = (
                 "has more than one word under a tag" if closed else "is not closed before the next bracket"
             )
-            node = Node(FAULT, f"{_quote('(' + ' '.join(tokens) + closed)} {cause}")
+            node = FAULT, f"{_quote('(' + ' '.join(tokens) + closed)} {cause}", "", 0, 0
         elif closed:
             node = self.rules.childless("".join(tokens), after.count(")"))
         else:
@@ -98,7 +100,7 @@ def _pieces(text: str) -> Iterator[list[str]]:
 
 def _lines(text: str, places: list[int], line: int) -> list[int]:
     """The lines of the opening brackets that have these numbers."""
-    marks = text.encode(errors="replace").translate(None, bytes(set(range(256)) - set(b"(\n")))
+    marks = text.encode(errors="replace").translate(None, _NOT_MARKS)
     brackets_before = np.flatnonzero(np.frombuffer(marks, np.uint8) == ord("\n"))
     brackets_before -= np.arange(len(brackets_before))
     return (line + np.searchsorted(brackets_before, places, side="right")).tolist()
@@ -106,21 +108,33 @@ def _lines(text: str, places: list[int], line: int) -> list[int]:
 
 def _records(text: str) -> list[str]:
     """Cut a damaged text where trees seem to start, without trusting its brackets to balance."""
-    wrappers = {found.start() for found in _WRAPPER.finditer(text)}
     starts = list(re.finditer(r"^[ \t]*\(", text, re.MULTILINE))
     margin = min((len(found[0]) for found in starts), default=0)
-    flush = {found.end() - 1 for found in starts if len(found[0]) == margin}
-    if wrappers and len(flush) > 2 * len(wrappers):  # trees over many lines that have lost their indent
-        flush = set()
-    return [text[start:end] for start, end in pairwise([0, *sorted(wrappers | flush), len(text)])]
+    cuts = {found.end() - 1 for found in starts if len(found[0]) == margin}
+    wrappers = {found.start() for found in _WRAPPER.finditer(text)}
+    if text.find("(") in wrappers:
+        cuts |= wrappers
+        ends = dict(pairwise([*sorted(cuts), len(text)]))
+        whole = sum(text.count("(", at, ends[at]) == text.count(")", at, ends[at]) for at in wrappers)
+        if 2 * whole < len(wrappers):  # trees over many lines that have lost their indent
+            cuts = wrappers
+    return [text[start:end] for start, end in pairwise([0, *sorted(cuts), len(text)])]
 
 
 def strip_comments(text: str) -> str:
     """Blank the comments and SGML lines between trees, and keep the line numbers."""
     kept: list[str] = []
-    copied = counted = depth = position = 0
-    while found := _COMMENT_MARK.search(text, position):
-        start, position = found.span()
+    copied = counted = depth = 0
+    # One scan for each mark that occurs is several times as fast as one scan for any of them.
+    marks = [
+        (found.start(), mark)
+        for mark in _COMMENT_MARKS
+        if mark[0] in text
+        for found in re.finditer(re.escape(mark), text)
+    ]
+    for start, mark in sorted(marks):
+        if start < copied:
+            continue
         before = start
         while before > copied and text[before - 1] in _FILLER:
             before -= 1
@@ -130,8 +144,8 @@ def strip_comments(text: str) -> str:
         counted = start
         if depth > 0 and text[start - 1] != "\n":
             continue
-        closer = _COMMENT_ENDS.get(found[0], ">" if found[0] == "<" else "\n")
-        end = text.find(closer, position)
+        closer = _COMMENT_ENDS.get(mark, "\n")
+        end = text.find(closer, start + len(mark))
         if end < 0 and closer != "\n":
             break
         position = len(text) if end < 0 else end + len(closer.strip())
@@ -153,8 +167,8 @@ def find_lemma_separator(text: str) -> str:
     """The mark that joins words to lemmas throughout a .psd text, judged on samples from all over it."""
     step = max(len(text) // 64, 4096)
     leaves = [leaf for at in range(0, len(text), step) for leaf in _LEAF.findall(text, at, at + 4096)]
-    plain = Rules(psd=True)
-    words = [word for tag, word in leaves if any(map(str.isalpha, plain.leaf(tag, word).word))]
+    nodes = starmap(Rules(psd=True).leaf, leaves)
+    words = [word for _, _, word, _, _ in nodes if any(map(str.isalpha, word))]
     # Hyphens are common in real words, so they need more evidence than equals signs.
     for separator, share in ("=", 0.1), ("-", 0.7):
         if sum(separator in word[1:-1] for word in words) >= max(2, share * len(words)):
