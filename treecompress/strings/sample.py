@@ -1,0 +1,105 @@
+"""A multiset of strings, in the form that every learner reads."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+
+import numpy as np
+
+from ..base.arrays import Floats, Ints
+from ..base.errors import LimitError, TreecompressError
+
+#: The symbol that stands for all those that training did not see.
+UNKNOWN = "<unk>"
+MAX_SYMBOLS = 1_000_000
+#: Symbols are compared as text, so ``3`` and ``"3"`` are one symbol, and ``"abc"`` is three.
+String = Sequence[str | int]
+
+
+def flatten(strings: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
+    """All symbols end to end, and the offsets at which the strings start, with one more for the end."""
+    offsets = np.zeros(len(strings) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=offsets[1:])
+    return np.fromiter(chain.from_iterable(strings), np.int32, offsets[-1]), offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct strings in sorted order, which is the order in which a walk of their prefix trie meets them."""
+
+    alphabet: tuple[str, ...]  # ends with UNKNOWN
+    symbols: Ints  # (total length,) indices into the alphabet
+    offsets: Ints  # (strings + 1,)
+    counts: Floats  # (strings,)
+    size: int  # the number of strings, with repeats
+
+    @classmethod
+    def of(cls, strings: "Iterable[String] | Sample") -> "Sample":
+        if isinstance(strings, Sample):
+            return strings
+        if isinstance(strings, str):
+            raise TreecompressError(
+                "expected a list of strings, not one string; read a file with read_strings"
+            )
+        tally = Counter(map(tuple, strings))
+        if not tally:
+            raise TreecompressError("there are no strings to learn from")
+        seen = set(chain.from_iterable(tally))
+        # Shorter names first, so that numbers come in their own order.
+        alphabet = (*sorted({*map(str, seen)} - {UNKNOWN}, key=lambda name: (len(name), name)), UNKNOWN)
+        if len(alphabet) > MAX_SYMBOLS:
+            raise LimitError(f"the strings have {len(seen):,} distinct symbols; the limit is {MAX_SYMBOLS:,}")
+        ids = dict(zip(alphabet, range(len(alphabet))))
+        encode = {symbol: ids[str(symbol)] for symbol in seen}.__getitem__
+        encoded: Counter[tuple[int, ...]] = Counter()
+        for string, count in tally.items():
+            encoded[tuple(map(encode, string))] += count
+        return cls.from_counts(alphabet, encoded, encoded.total())
+
+    @classmethod
+    def from_counts(
+        cls, alphabet: tuple[str, ...], counts: Mapping[tuple[int, ...], float], size: int
+    ) -> "Sample":
+        distinct = sorted(counts)
+        return cls(
+            alphabet, *flatten(distinct), np.array([counts[string] for string in distinct], float), size
+        )
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def frequencies(self) -> Floats:
+        """How often each symbol occurs, and then how often a string ends."""
+        seen = np.bincount(self.symbols, np.repeat(self.counts, self.lengths), len(self.alphabet))
+        return np.append(seen, self.size)
+
+    @cached_property
+    def strings(self) -> list[tuple[int, ...]]:
+        symbols, offsets = self.symbols.tolist(), self.offsets.tolist()
+        return [tuple(symbols[start:end]) for start, end in pairwise(offsets)]
+
+    def take(self, strings: Ints, counts: Floats) -> "Sample":
+        """The strings with these ascending indices, under new counts."""
+        lengths = self.lengths[strings]
+        offsets = np.append(0, np.cumsum(lengths))
+        positions = np.arange(offsets[-1]) + np.repeat(self.offsets[strings] - offsets[:-1], lengths)
+        return Sample(
+            self.alphabet, self.symbols[positions], offsets, counts.astype(float), int(counts.sum())
+        )
+
+    def divide(self, shares: Sequence[float], random: np.random.Generator) -> list["Sample"]:
+        """Random parts whose sizes are in proportion to ``shares``."""
+        order = random.permutation(np.repeat(np.arange(len(self.counts)), self.counts.astype(np.int64)))
+        cuts = np.round(np.cumsum(shares)[:-1] / np.sum(shares) * len(order)).astype(np.int64)
+        return [self.take(*np.unique(part, return_counts=True)) for part in np.split(order, cuts)]
+
+    def hold_out(self, share: float, random: np.random.Generator) -> tuple["Sample", "Sample"]:
+        """Strings to fit, and a share to choose by. Where that would be no string, all serve as both."""
+        if self.size * share < 1:
+            return self, self
+        fitted, held_out = self.divide([1 - share, share], random)
+        return fitted, held_out
