@@ -21,8 +21,9 @@ from ..parsing.output import Parse
 from ..treebank.binarise import postfix
 from ..treebank.read import Source, read_treebank
 from ..treebank.tree import ROOT_LABELS, FlatTree, Treebank
-from .brackets import Score, f1_of, score
+from .brackets import score
 from .distance import check_comparable, l2_distance
+from .scores import Score, f1_of
 
 _LENGTHS = {"1-10": (1, 10), "11-20": (11, 20), "21-30": (21, 30), "31-40": (31, 40), "41+": (41, math.inf)}
 
@@ -43,7 +44,9 @@ def evaluate(
     A figure that does not exist is None: ``paper_perplexity`` and ``l2_distance`` without a ``reference``,
     and any other with its reason in ``note``. ``reading`` goes to `read_treebank`.
     """
-    model, reference = load(model), None if reference is None else load(reference)
+    encoding = reading.get("encoding", "utf-8")
+    model = load(model, encoding=encoding)
+    reference = None if reference is None else load(reference, encoding=encoding)
     benchmark = Benchmark(read_gold(treebank, max_length, **reading), reference)
     figures = benchmark.measure(model, decode=decode, prune=prune, n_jobs=n_jobs)
     if figures["note"]:

@@ -1,0 +1,120 @@
+"""What a sweep found, as a table, a CSV file, figures and one page."""
+
+import base64
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..base.files import PathLike, replace_file, write_text
+from . import plots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: The columns that people read: heading and number format. The CSV file has more.
+_SHOWN = {
+    "method": ("method", ""),
+    "rank": ("rank", ","),
+    "parameters": ("parameters", ","),
+    "f1": ("F1", ".1f"),
+    "unlabelled_f1": ("unlabelled", ".1f"),
+    "perplexity": ("perplexity", ".5g"),
+    "l2_distance": ("l2", ".1e"),
+    "nonpositive": ("weight<=0", ","),
+    "sentences_per_cpu_second": ("sent/CPU s", ",.0f"),
+}
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em; color: #222; background: #fff }
+h1 { overflow-wrap: anywhere } img { width: 24em; max-width: 100% } div { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .15em .8em; text-align: right; border-bottom: 1px solid #ddd } :is(th, td):first-child { text-align: left }
+"""
+_LEGEND = """Parameters are non-zero transition weights, without lexicon and read-out. A rank counts states for the
+SVTA methods, components for the CP methods and rules for prune. Perplexity is per word, with weights divided by the
+model's total mass; a sentence of weight &le; 0 is counted, and charged as random words. The l2 distance is to the exact
+model, over all unlabelled trees."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One point for the exact model, and one for each method and rank."""
+
+    points: list[dict[str, Any]]  # method, rank, note and the figures of `evaluate`; None for no value
+    spectra: dict[str, list[float]]  # the singular values of each method that has them
+    title: str = ""
+
+    def table(self) -> str:
+        """The main figures as aligned text."""
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        return "\n".join(lines + self._notes())
+
+    def figure(self, *names: str, title: str = "") -> "Figure":
+        """Any of f1, unlabelled_f1, perplexity, paper_perplexity, l2, speed and spectrum; by default all."""
+        return plots.figure(self.points, self.spectra, names or list(plots.PLOTS), title)
+
+    def write(self, folder: PathLike) -> Path:
+        """Write ``sweep.csv``, ``spectrum.csv``, a PNG for each plot and the page, whose path is returned."""
+        folder, images = Path(folder), []
+        folder.mkdir(parents=True, exist_ok=True)
+        columns = list(dict.fromkeys(name for point in self.points for name in point))
+        _write_csv(
+            folder / "sweep.csv", [columns, *([point.get(name) for name in columns] for point in self.points)]
+        )
+        values = [(method, *entry) for method in self.spectra for entry in enumerate(self.spectra[method], 1)]
+        _write_csv(folder / "spectrum.csv", [("method", "state", "singular_value"), *values])
+        for name, plot in plots.PLOTS.items():
+            image = io.BytesIO()
+            self.figure(name).savefig(image, format="png", metadata={"Software": None})
+            with replace_file(folder / f"{name}.png") as stream:
+                stream.write(image.getvalue())
+            data = base64.b64encode(image.getvalue()).decode()
+            images.append(f'<img alt="{escape(plot.title)}" src="data:image/png;base64,{data}">')
+        write_text(folder / "index.html", self._page(images))
+        return folder / "index.html"
+
+    def _rows(self) -> list[list[str]]:
+        cells = [
+            [
+                "-" if point.get(name) is None else format(point[name], form)
+                for name, (_, form) in _SHOWN.items()
+            ]
+            for point in self.points
+        ]
+        return [[heading for heading, _ in _SHOWN.values()], *cells]
+
+    def _notes(self) -> list[str]:
+        notes = (f"{point['method']}: {point['note']}" for point in self.points if point.get("note"))
+        return list(dict.fromkeys(notes))
+
+    def _page(self, images: list[str]) -> str:
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            return "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+
+        head, *rows = self._rows()
+        title = self.title.encode(errors="replace").decode() or "Sweep"  # a file's name need not be Unicode
+        parts = [
+            '<!doctype html><html lang="en"><meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"{tagged('title', [title])}<style>{_STYLE}</style>{tagged('h1', [title])}",
+            *images,
+            f"<div><table><tr>{tagged('th', head)}</tr>",
+            *(f"<tr>{tagged('td', row)}</tr>" for row in rows),
+            f"</table></div>{tagged('p', self._notes())}<p>{_LEGEND}</p></html>\n",
+        ]
+        return "\n".join(parts)
+
+
+def _write_csv(path: Path, rows: Sequence[Sequence[Any]]) -> None:
+    def inert(cell: Any) -> Any:
+        """A spreadsheet would run text that looks like a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in rows)
+    write_text(path, text.getvalue())

@@ -1,0 +1,152 @@
+"""Calibrated SVTA: the same balancing, with Gram matrices from the charts of real or sampled sentences.
+
+The l2 norm over trees is dominated by a few tiny ones. Here each span counts by how much the parser
+relies on it, however improbable its sentence is.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..base.arrays import Floats, Ints, Sparse
+from ..base.errors import TreecompressError
+from ..base.report import log, progress
+from ..base.threads import thread_map
+from ..models.automaton import Automaton
+from ..models.expectations import expectations
+from ..models.model import Model
+from ..models.vocabulary import UNKNOWN
+from ..parsing.chart import chart
+from ..parsing.program import Compiled
+from ..parsing.sampling import sample
+from .truncation import DenseTruncations, LabelTruncations, label_groups, require_room
+
+_LONGEST = 60  # words; longer sentences cost far more and tell no more
+_LEAST_POSTERIOR = 1e-3
+_SENTENCES_AT_ONCE = 50
+
+
+class _Pair(NamedTuple):
+    """Inside and outside: vectors as rows, or their Gram matrices."""
+
+    inside: Floats
+    outside: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Weighting:
+    """Scales spans' vectors so that their outer products can be summed.
+
+    Each vector is divided by its size, which is its product with the other side summed over all trees.
+    Both are then weighted by the geometric mean of the span's posterior and the product of the two sizes.
+    A state that stands apart so gets the square root of its expected count as its singular value.
+    """
+
+    sums: _Pair  # (states,) each: summed over all trees
+    group: Ints  # (states,) each group's part of a vector is scaled by itself
+
+    def scaled(self, spans: _Pair, products: Floats) -> _Pair:
+        """``products`` is each state's share of each span's posterior."""
+        members: Sparse = csr_array((np.ones(len(self.group)), (np.arange(len(self.group)), self.group)))
+        sizes = [np.abs(vectors * other) @ members for vectors, other in zip(spans, self.sums[::-1])]
+        root = np.abs(products @ members * sizes[0] * sizes[1]) ** 0.25
+        return _Pair(*(vectors * _ratio(root, size)[:, self.group] for vectors, size in zip(spans, sizes)))
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
+
+
+def _prior(own: Floats, other: Floats) -> Floats:
+    """The Gram matrix's diagonal from one sentence in which every span is one state, and known to be."""
+    return _ratio(np.abs(own * other) ** 0.75, other) ** 2
+
+
+def calibrated_svta(
+    model: Model,
+    member: Automaton,
+    *,
+    text: Iterable[Sequence[str]] | None = None,
+    by_label: bool = False,
+    n_sentences: int = 1000,
+    prior: float = 1.0,
+    random_state: int = 0,
+    n_jobs: int | None = 1,
+) -> DenseTruncations | LabelTruncations:
+    """Balance one member on up to ``n_sentences`` of ``text``, or on as many sampled from the member.
+
+    Every state also counts for itself, ``prior`` times as often as the grammar expects it in that many
+    sentences, so one that the text lacks is not destroyed.
+    """
+    require_room(member, "calibrated SVTA")
+    group = label_groups(model, member) if by_label else np.zeros(member.states, int)
+    alone, sums, closure = replace(model, members=(member,)), expectations(member), member.closure
+    sentences, compiled = _sentences(alone, text, n_sentences, random_state), Compiled(alone)
+    bottoms, tops = _Pair(sums.bottom_inside, sums.bottom_outside), _Pair(sums.top_inside, sums.top_outside)
+
+    def vectors(sentence: list[int]) -> _Pair:
+        found = chart(compiled, 0, sentence, "mbr")
+        inside, outside = found.bottom.astype(float), found.top_outside.astype(float)
+        kept = np.abs((inside * (outside @ closure)).sum(axis=1)) > _LEAST_POSTERIOR
+        inside, outside = inside[kept], outside[kept]
+        below, above = _Pair(inside, outside @ closure), _Pair(inside @ closure.T, outside)
+        if not by_label:  # the unary layer stands between the two sides
+            across = _Weighting(_Pair(tops.inside, bottoms.outside), group)
+            return across.scaled(_Pair(inside, outside), below.inside * below.outside)
+        layers = [(bottoms, below), (tops, above)][: 2 if member.unary else 1]
+        parts = [
+            _Weighting(total, group).scaled(spans, spans.inside * spans.outside) for total, spans in layers
+        ]
+        return _Pair(*map(np.concatenate, zip(*parts)))
+
+    grams, used = np.zeros((2, member.states, member.states)), 0
+    compiled.program(viterbi=False)
+    with progress("calibrating", len(sentences), " sentences") as advance:
+        for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
+            spans = thread_map(vectors, sentences[start : start + _SENTENCES_AT_ONCE], n_jobs)
+            for gram, rows in zip(grams, map(np.concatenate, zip(*spans))):
+                gram += rows.T @ rows
+            used += sum(len(pair.inside) > 0 for pair in spans)
+            advance(len(spans))
+    if not used:
+        raise TreecompressError(
+            f"the text has no sentence of up to {_LONGEST} words that the model can parse"
+        )
+    log.info("calibrated on %s sentences", f"{used:,}{' sampled' if text is None else ''}")
+
+    diagonals = np.array([_prior(*bottoms), _prior(*tops[::-1])])
+    if by_label and member.unary:
+        diagonals += [_prior(*tops), _prior(*bottoms[::-1])]
+    each = np.arange(member.states)
+    grams /= used
+    grams[:, each, each] += prior * diagonals
+    notes = {"calibration": "sampled" if text is None else "text", "sentences": used}
+    if by_label:
+        return LabelTruncations.of(member, group, grams[0], grams[1], notes)
+    return DenseTruncations.of(member, grams[0], grams[1], notes)
+
+
+def _sentences(
+    model: Model, text: Iterable[Sequence[str]] | None, count: int, random_state: int
+) -> list[list[int]]:
+    if text is None:
+        if not model.nonnegative:
+            raise TreecompressError(
+                "a model with negative weights cannot be sampled; calibrate it with --text"
+            )
+        text = [drawn.words for drawn in sample(model, count, random_state, max_length=_LONGEST)]
+    given = list(text)
+    if any(isinstance(sentence, str) for sentence in given):
+        raise TreecompressError("a sentence is a list of tokens, not a string: split it first")
+    chosen: list[list[int]] = []
+    for index in np.random.default_rng(random_state).permutation(len(given)):
+        if 0 < len(given[index]) <= _LONGEST and UNKNOWN not in (
+            ids := model.vocabulary.encode(given[index])
+        ):
+            chosen.append(ids)
+            if len(chosen) == count:
+                break
+    return chosen
