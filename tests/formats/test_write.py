@@ -86,6 +86,7 @@ def test_any_label_and_word_reads_back(tmp_path, name, labels, words, root):
         "E -> E 'or' E [8.1e-06] | 't' [0.9999919]",
         "S -> A A A [0.5] | A [0.5]; A -> S [0.2] | A [0.1] | 'a' [0.7]",
         "S -> S S [0.9] | 'a' [0.1]",
+        "ROOT -> S [0.5] | S S [0.5]; S -> S S [0.9] | 'a' [0.1]",
         "ROOT -> A [0.25] | A 'b' A [0.5] | 'b' [0.25]; A -> 'a' [1]",
         "S -> A [0.25] | B [0.75]; A -> 'a' [1]; B -> A A [1]",
     ],

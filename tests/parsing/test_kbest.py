@@ -1,5 +1,6 @@
 import itertools
 import math
+import pickle
 from collections import Counter
 
 import numpy as np
@@ -101,6 +102,16 @@ def test_a_sentence_without_derivations_gets_one_line():
     sentences = ["a a", "a", "a b", "", "a a a a"]
     statuses = [[parse.status for parse in parser.kbest(text.split(), 5)] for text in sentences]
     assert statuses == [["ok"], ["fallback"], ["fallback"], ["empty"], ["fallback"]]
+
+
+def test_threads_and_a_pickled_parser_give_the_same_lists():
+    parser, sentences = (
+        KBestParser(random_model(1, "cp-unary"), n_jobs=2),
+        [list("abc"), list("cabca"), ["b"]] * 3,
+    )
+    alone = [[parse.to_json() for parse in parser.kbest(words, 4)] for words in sentences]
+    together = pickle.loads(pickle.dumps(parser)).kbest_part(sentences, 4, lambda amount: None)
+    assert [[parse.to_json() for parse in parses] for parses in together] == alone
 
 
 def test_a_signed_model_is_refused():

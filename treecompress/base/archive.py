@@ -23,7 +23,8 @@ _SAMPLE = 1 << 16
 
 def write_archive(path: PathLike, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Write a model file, whole or not at all. The same content gives the same bytes."""
-    header = json.dumps({"format": "treecompress", "version": VERSION, "kind": kind, **metadata})
+    content = {"format": "treecompress", "version": VERSION, "kind": kind, **metadata}
+    header = json.dumps(content, default=lambda value: value.tolist())  # NumPy's numbers and arrays
     entries = {"metadata": np.frombuffer(header.encode(), np.uint8), **arrays}
     if sum(np.asarray(array).nbytes for array in entries.values()) > MAX_BYTES:
         raise LimitError(f"the model is larger than a model file's limit of {MAX_BYTES >> 30} GiB")

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..base.archive import MAGIC
 from ..base.errors import InputError, TreecompressError
-from ..base.files import PathLike, codec, open_bytes, suffix, wrong_encoding
+from ..base.files import PathLike, decode, open_bytes, suffix
 from ..models.model import Model
 from ..models.store import load_model
 
@@ -51,7 +51,7 @@ def load(source: Any, *, encoding: str = "utf-8") -> Model:
             "a binary Berkeley grammar; write it as text with "
             "edu.berkeley.nlp.PCFGLA.WriteGrammarToTextFile, and give the .grammar file",
         )
-    return _read_grammar(_decode(data, source, encoding), source, encoding)
+    return _read_grammar(decode(data, source, encoding), source, encoding)
 
 
 def is_grammar(path: PathLike) -> bool:
@@ -79,16 +79,6 @@ def _peek_at_input() -> bytes:
         return zlib.decompressobj(wbits=31).decompress(head, _HEAD)
     except zlib.error:  # not gzipped
         return bytes(head)
-
-
-def _decode(data: bytes, path: PathLike, encoding: str) -> str:
-    try:
-        text = data.decode(codec(encoding))
-    except UnicodeError as error:
-        raise wrong_encoding(path, encoding, data.count(b"\n", 0, getattr(error, "start", 0)) + 1) from None
-    if "\0" in text:
-        raise wrong_encoding(path, encoding)
-    return re.sub("\r\n?", "\n", text)
 
 
 def _format(text: str, path: PathLike) -> str | None:

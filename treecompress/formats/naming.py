@@ -117,10 +117,9 @@ def _rules(
     def child(symbol: int) -> str | Word:
         return words[inlined[symbol][1]] if symbol in inlined else symbols[symbol]
 
-    columns = grammar.parent, grammar.first, grammar.second, grammar.weight
     with progress("writing", len(order), " rules") as advance:
         for rows in np.split(order, range(_RULES_AT_ONCE, len(order), _RULES_AT_ONCE)):
-            for parent, first, second, weight in zip(*(column[rows].tolist() for column in columns)):
+            for parent, first, second, weight in zip(*(column[rows].tolist() for column in grammar.columns)):
                 if first == WORD:
                     yield Rule(symbols[parent], (words[second],), weight)
                     continue

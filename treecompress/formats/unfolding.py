@@ -1,6 +1,6 @@
 """Any non-negative model as one plain PCFG, with the same derivations: the first step of writing it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -30,6 +30,13 @@ class PlainGrammar:
     first: Ints
     second: Ints
     weight: Floats
+
+    @property
+    def columns(self) -> tuple[Ints, Ints, Ints, Floats]:
+        return self.parent, self.first, self.second, self.weight
+
+    def without_zeros(self) -> "PlainGrammar":
+        return PlainGrammar(self.chains, *(column[self.weight > 0] for column in self.columns))
 
 
 class _Unfolder:
@@ -105,31 +112,41 @@ def unfold(model: Model, tolerance: float) -> PlainGrammar:
     if any(member.readout.inside is not None for member in model.members):
         raise TreecompressError("this model's states have no labels, so it is no grammar; write a model file")
     parts = _Unfolder(model)
-    columns = [np.concatenate(column) for column in zip(*parts.rules)]
-    parent, first, second, weight = (column[columns[3] > 0] for column in columns)
-    symbols = len(parts.chains)
-    is_child = np.isin(np.arange(symbols), np.concatenate([first, second[first != WORD]]))
-    totals = np.bincount(parent, weight, symbols)
-    improper = (abs(totals - 1) > tolerance) & (is_child | (totals > 0))
-    if improper.any() or not totals[START] or weight.max() > 1 + 1e-12:
-        steps = second == NOTHING
-        unary = csr_array((weight[steps], (parent[steps], first[steps])), (symbols, symbols))
-        bottoms = np.zeros(symbols)
-        try:
-            bottoms[np.concatenate(parts.bottoms)] = np.concatenate([*map(state_masses, model.members)])
-        except DivergenceError as error:
-            raise DivergenceError(f"the weights cannot be normalised for this format: {error}") from None
-        masses = np.append(sum_of_chains(unary, [str(chain) for chain in parts.chains]) @ bottoms, [1.0, 1.0])
-        if not masses[START]:
-            raise TreecompressError("the grammar derives no sentence")
-        if abs(masses[START] - 1) > 1e-6:
-            log.warning(
-                "the format needs weights that sum to 1: each tree's was divided by %.6g", masses[START]
-            )
-        weight = weight * masses[first] * masses[np.where(first == WORD, NOTHING, second)]
-        parent, first, second, weight = (column[weight > 0] for column in (parent, first, second, weight))
-        weight = weight / np.bincount(parent, weight)[parent]
-    return _merge_into_start(PlainGrammar(parts.chains, parent, first, second, np.minimum(weight, 1.0)))
+    grammar = PlainGrammar(parts.chains, *map(np.concatenate, zip(*parts.rules))).without_zeros()
+    merged = _merge_into_start(grammar)
+    if _is_proper(merged, tolerance):
+        return merged
+    bottoms = np.zeros(len(parts.chains))
+    try:
+        bottoms[np.concatenate(parts.bottoms)] = np.concatenate([*map(state_masses, model.members)])
+    except DivergenceError as error:
+        raise DivergenceError(f"the weights cannot be normalised for this format: {error}") from None
+    return _merge_into_start(_renormalise(grammar, bottoms))
+
+
+def _is_proper(grammar: PlainGrammar, tolerance: float) -> bool:
+    children = np.concatenate([grammar.first, grammar.second[grammar.first != WORD]])
+    totals = np.bincount(grammar.parent, grammar.weight, len(grammar.chains))
+    used = np.concatenate([[START], grammar.parent, children[children >= 0]])
+    return bool((abs(totals[used] - 1) <= tolerance).all() and grammar.weight.max() <= 1)
+
+
+def _renormalise(grammar: PlainGrammar, bottoms: Floats) -> PlainGrammar:
+    """``bottoms`` is each symbol's mass through rules that are not unary."""
+    parent, first, second, weight = grammar.columns
+    steps = second == NOTHING
+    unary = csr_array((weight[steps], (parent[steps], first[steps])), (len(bottoms),) * 2)
+    masses = sum_of_chains(unary, ["+".join(chain) for chain in grammar.chains]) @ bottoms
+    if not masses[START]:
+        raise TreecompressError("the grammar derives no sentence")
+    if abs(masses[START] - 1) > 1e-6:
+        log.warning(
+            "the format needs weights that sum to 1, so each tree's is divided by %.6g", masses[START]
+        )
+    masses = np.append(masses, [1.0, 1.0])  # for WORD and NOTHING
+    weight = weight * masses[first] * masses[np.where(first == WORD, NOTHING, second)]
+    kept = replace(grammar, weight=weight).without_zeros()
+    return replace(kept, weight=kept.weight / np.bincount(kept.parent, kept.weight)[kept.parent])
 
 
 def _merge_into_start(grammar: PlainGrammar) -> PlainGrammar:
@@ -141,6 +158,4 @@ def _merge_into_start(grammar: PlainGrammar) -> PlainGrammar:
     shares = np.bincount(grammar.first[merged], grammar.weight[merged], len(unlabelled))[grammar.parent]
     parent = np.where(shares > 0, START, grammar.parent)
     weight = grammar.weight * np.where(shares > 0, shares, 1)
-    return PlainGrammar(
-        grammar.chains, *(column[~merged] for column in (parent, grammar.first, grammar.second, weight))
-    )
+    return replace(grammar, parent=parent, weight=weight * ~merged).without_zeros()

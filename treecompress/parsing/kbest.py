@@ -8,7 +8,7 @@ the best, and its weight is known before it is built (Lawler, 1972). Unary cycle
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from scipy.sparse import csr_array
 from ..base.arrays import Floats, Ints, Sparse
 from ..base.errors import LimitError, TreecompressError
 from ..base.memory import require_memory
+from ..base.threads import thread_map
 from ..formats.load import load
 from ..models.automaton import Automaton, Readout
 from ..models.vocabulary import UNKNOWN
@@ -187,12 +188,16 @@ class KBestParser(BatchParser):
     may show the same tree.
     """
 
-    def __init__(self, model: Any, *, max_length: int = MAX_LENGTH) -> None:
+    def __init__(self, model: Any, *, n_jobs: int | None = -1, max_length: int = MAX_LENGTH) -> None:
         model = load(model)
         require_nonnegative(model, "k-best")
         members = tuple(replace(member, readout=Readout(state_labels(member))) for member in model.members)
         super().__init__(
-            replace(model, members=members), decode="viterbi", prune=False, n_jobs=1, max_length=max_length
+            replace(model, members=members),
+            decode="viterbi",
+            prune=False,
+            n_jobs=n_jobs,
+            max_length=max_length,
         )
 
     @cached_property
@@ -233,6 +238,18 @@ class KBestParser(BatchParser):
         except LimitError:
             parses = []
         return parses or [self._fallback(self.encode([tokens]).words[0], tokens)]
+
+    def kbest_part(
+        self, sentences: Sequence[Sequence[Token]], k: int, advance: Callable[[float], object]
+    ) -> list[list[Parse]]:
+        """``kbest`` for a part of a stream, on ``n_jobs`` threads."""
+
+        def job(sentence: Sequence[Token]) -> list[Parse]:
+            parses = self.kbest(sentence, k)
+            advance(1)
+            return parses
+
+        return thread_map(job, sentences, self.n_jobs)
 
 
 def kbest(model: Any, sentence: Sequence[Token], k: int | None = None) -> Iterator[Parse]:
