@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from treecompress.treebank.fetch import fetch
+import treecompress as tc
 
 from .splits import CORPORA, SPLITS
 
@@ -59,7 +59,7 @@ def split_documents(paths: list[Path]) -> dict[str, list[Path]]:
 @click.option("--checkout", type=click.Path(exists=True, path_type=Path), help="A clone of ipchg or keyaki.")
 def main(name: str, data: Path, checkout: Path | None) -> None:
     if name not in SHA256:
-        fetch(name, data / name)
+        tc.fetch(name, data / name)
         return
     if checkout is None:
         raise click.UsageError(f"{name} needs --checkout; corpora/README.md names the repository and commit")

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import treecompress as tc
-from treecompress.treebank.read import read_treebank
 
 CORPORA = ("gum", "craft", "ipchg", "keyaki")
 SPLITS = ("train", "dev", "test")
@@ -22,4 +21,4 @@ def read_split(
     data_folder: str | Path, name: str, split: str, max_length: int | None = None
 ) -> "tc.Treebank":
     """A split's trees, or those of at most ``max_length`` words."""
-    return read_treebank(split_path(data_folder, name, split)).up_to(max_length)
+    return tc.read_treebank(split_path(data_folder, name, split)).up_to(max_length)

@@ -15,11 +15,11 @@ import click
 import nltk
 
 from corpora.splits import CORPORA, SPLITS, split_path
-from treecompress.treebank.read import read_treebank
+from treecompress import read_treebank
 
 _GROWTH = """
 import resource, sys, time
-from treecompress.treebank.read import read_treebank
+from treecompress import read_treebank
 started = time.process_time()
 words = read_treebank(sys.argv[1]).n_words
 print(words, time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)

@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from treecompress import write_treebank
 from treecompress.models.vocabulary import escape
 from treecompress.treebank.read import Source, from_brackets
-from treecompress.treebank.write import write_treebank
 
 from .peer import Output, PeerAbsent, PeerFailed, Run, find_program, timed
 

@@ -35,7 +35,7 @@ def test_a_root_may_have_several_children_or_one_word(lines):
         "*x*x*x*\n*x*  Copyright (C) 1995 *x*\n\n" + "\n".join(CLEAN),
         "%% one (two\n  ;; three)\n" + " # (X y)\n".join(CLEAN) + "\n// end",
         "/*\n(X y)\n*/\n" + "\n/~*\ntext (of it)\n*~/\n".join(CLEAN),
-        "<DOC>\n<S ID=1>\n" + "\n</S>\n<S ID=2>\n".join(CLEAN) + "\n</S>",
+        "<DOC>\n<DATE>1996</DATE>\n<S ID=1>\n" + "\n</S>\n<S ID=2>\n".join(CLEAN) + "\n</S>",
     ],
 )
 def test_layout_does_not_matter(lines, text):

@@ -50,8 +50,10 @@ class _Sentence(NamedTuple):
 
 
 def read_parameters(path: PathLike) -> Parameters:
-    parameters = Parameters()
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    parameters, text = Parameters(), read_text(path)
+    if not text.strip():
+        raise InputError(path, "the file is empty")
+    for number, line in enumerate(text.split("\n"), 1):
         keyword, *values = split_tokens(line) or ["#"]
         if keyword in _NUMBERS and values and re.fullmatch(r"-?\d{1,18}", values[0]):
             parameters.numbers[keyword] = int(values[0])

@@ -71,7 +71,7 @@ def _columns(row: _Row, version: int) -> tuple[str, str, str, str]:
     number, line, fields = row
     width = version + 2
     if not _fits(fields, width):  # where tabs part the columns, a word may hold a space
-        fields = _uncommented([field for field in re.split(r" *\t[\t ]*", line.strip(" \t")) if field])
+        fields = _uncommented([field.strip(" ") for field in line.split("\t") if field.strip(" ")])
     if not _fits(fields, width):
         lemma = "lemma, " * (version == 4)
         raise Fault(f"expected export {version} columns: word, {lemma}tag, morphology, edge, parent", number)

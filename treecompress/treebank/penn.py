@@ -18,7 +18,7 @@ _AFTER_WORD = _FILLER + ")"
 _CHUNK = 1 << 18
 _COMMENT_MARKS = "%%", ";;", "#", "*x*", "//", "/*", "/~*", "<"
 _NOT_MARKS = bytes(set(range(256)) - set(b"(\n"))
-_COMMENT_ENDS = {"/*": "*/", "/~*": "*~/", "<": ">"}
+_COMMENT = re.compile(r"/\*.*?\*/|/~\*.*?\*~/|<[^\n(]*>|(?:%%|;;|#|\*x\*|//)[^\n]*", re.DOTALL)
 _WRAPPER = re.compile(r"(?<!\()(?<!\( )\(\s*(?:(?:ROOT|TOP|VROOT|S1)\s*)?\(", re.ASCII)
 _LEAF = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)", re.ASCII)
 _TOKEN = re.compile(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|\(\s*([^\s()]*)|([^\s()]+)|\)", re.ASCII)
@@ -127,12 +127,12 @@ def strip_comments(text: str) -> str:
     copied = counted = depth = 0
     # One scan for each mark that occurs is several times as fast as one scan for any of them.
     marks = [
-        (found.start(), mark)
+        found.start()
         for mark in _COMMENT_MARKS
         if mark[0] in text
         for found in re.finditer(re.escape(mark), text)
     ]
-    for start, mark in sorted(marks):
+    for start in sorted(marks):
         if start < copied:
             continue
         before = start
@@ -144,13 +144,10 @@ def strip_comments(text: str) -> str:
         counted = start
         if depth > 0 and text[start - 1] != "\n":
             continue
-        closer = _COMMENT_ENDS.get(mark, "\n")
-        end = text.find(closer, start + len(mark))
-        if end < 0 and closer != "\n":
+        if not (comment := _COMMENT.match(text, start)):  # never closed: the reader will say where
             break
-        position = len(text) if end < 0 else end + len(closer.strip())
-        kept += [text[copied:start], "\n" * text.count("\n", start, position)]
-        copied = counted = position
+        kept += [text[copied:start], "\n" * comment[0].count("\n")]
+        copied = counted = comment.end()
     return "".join([*kept, text[copied:]]) if kept else text
 
 

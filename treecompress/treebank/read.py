@@ -177,11 +177,11 @@ def _report(treebank: Treebank, names: list[str]) -> None:
     if skipped := counts.pop("malformed trees", 0):
         log.warning("malformed trees skipped: %s", f"{skipped:,}")
     if counts or any(names):
-        where = (
-            f"{len(names)} files"
-            if len(names) > 1
-            else {"": "trees", "-": "standard input"}.get(names[0], names[0])
-        )
-        cleaned = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-        size = f"{len(treebank):,} trees, {treebank.n_words:,} words"
-        log.info("%s: %s%s", where, size, f"; cleaned {cleaned}" if cleaned else "")
+        where = {"": "trees in memory", "-": "standard input"}.get(names[0], names[0])
+        size = _counted({"trees": len(treebank), "words": treebank.n_words})
+        cleaned = f"; cleaned {_counted(counts)}" if counts else ""
+        log.info("%s: %s%s", f"{len(names)} files" if len(names) > 1 else where, size, cleaned)
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name[:-1] if count == 1 else name}" for name, count in counts.items())
