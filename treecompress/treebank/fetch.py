@@ -115,6 +115,7 @@ class _Downloads:
 
     def read(self, file: str) -> bytes:
         self.files.registry[file] = None  # the checksum is that of the whole split
+        (self.files.abspath / file).parent.mkdir(parents=True, exist_ok=True)  # in pooch, threads race to it
         try:
             return Path(self.files.fetch(file, downloader=self.downloader)).read_bytes()
         except (OSError, ValueError) as error:  # the errors of requests are OSErrors
