@@ -26,7 +26,6 @@ from .rules import read_weight
 # The defaults of Berkeley's trainer.
 _RARE, _TIED, _FREQUENT = 20, 10, 100
 _CLASS_SMOOTHING, _WORD_SMOOTHING, _FREQUENT_SMOOTHING = 0.5, 0.1, 1e-4
-_LARGEST_SCORE = 1e30
 _SIGNATURE = re.compile(r"UNK(-[^\W\d]+)*")
 _ENGLISH_SIGNATURE = re.compile(r"UNK(-INITC(-KNOWNLC)?|-CAPS|-LC)?(-NUM)?(-DASH)?(-[a-z]+)?")
 
@@ -46,8 +45,6 @@ def read_entries(text: str, path: PathLike) -> dict[str, Entries]:
         if not (vector.startswith("[") and vector.endswith("]")):
             raise InputError(path, "expected a tag, a word and scores such as [0.1, 0.2]", line)
         scores = [read_weight(score, path, line) for score in vector[1:-1].split(",")]
-        if max(scores) > _LARGEST_SCORE:
-            raise InputError(path, f"the score {max(scores)} is far from being a probability", line)
         words = tags.setdefault(tokens[0], {})
         if len(scores) != len(next(iter(words.values()), scores)):
             raise InputError(path, f"{tokens[0]} has another number of substates on an earlier line", line)

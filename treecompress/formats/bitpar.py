@@ -56,7 +56,7 @@ def _starts(text: str, path: PathLike) -> dict[str, float]:
     for line, (symbol, *count) in token_lines(text):
         counts[symbol] += read_weight(" ".join(count), path, line) if count else 1.0
     total = sum(counts.values())
-    if not 0 < total < float("inf"):
+    if not total:
         raise InputError(path, "names no start symbol with a count above 0")
     return {symbol: count / total for symbol, count in counts.items() if count}
 

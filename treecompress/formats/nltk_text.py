@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import nltk
 
 _TOLERANCE = 0.0099  # just within NLTK's own
+_OBJECT = "the NLTK grammar"  # stands for a file's name in messages
 _LEGEND = "# treecompress legend: "
 _PRINTED = re.compile(r"Grammar with \d+ productions \(start state = (\S+)\)")
 _PARENT = re.compile(r"(\S+)\s+->|(\S+?)->")
@@ -164,15 +165,14 @@ def from_nltk(grammar: "nltk.PCFG") -> Model:
     def rule(production: "nltk.ProbabilisticProduction") -> Rule:
         if not hasattr(production, "prob"):
             raise TreecompressError(f"the rule {production} has no weight; give an nltk.PCFG")
-        if not 0 <= production.prob() < float("inf"):
-            raise TreecompressError(f"the weight of {production} is not a finite number of at least 0")
+        weight = read_weight(str(production.prob()), _OBJECT, None)
         children = (
             str(child.symbol()) if isinstance(child, Nonterminal) else Word(str(child))
             for child in production.rhs()
         )
-        return Rule(str(production.lhs().symbol()), tuple(children), production.prob())
+        return Rule(str(production.lhs().symbol()), tuple(children), weight)
 
-    rules = RuleSet("the NLTK grammar", map(rule, grammar.productions()))
+    rules = RuleSet(_OBJECT, map(rule, grammar.productions()))
     return rules.model({str(grammar.start().symbol()): 1.0}, Legend())
 
 

@@ -1,6 +1,5 @@
 """Rules of any length over named symbols, and their exact conversion to an automaton."""
 
-import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -21,6 +20,7 @@ from .legend import Legend
 
 #: A start symbol of one of these names stands above the tree, and is not one of its phrases.
 ROOT_NAMES = ("ROOT", "TOP", "VROOT")
+MAX_WEIGHT = 1e30
 
 
 class Word(NamedTuple):
@@ -34,13 +34,13 @@ class Rule(NamedTuple):
     line: int | None = None
 
 
-def read_weight(text: str, path: PathLike, line: int) -> float:
+def read_weight(text: str, path: PathLike, line: int | None) -> float:
     try:
         weight = float(text)
     except ValueError:
         raise InputError(path, f"expected a weight, found {text[:40]!r}", line) from None
-    if not 0 <= weight < math.inf:
-        raise InputError(path, f"the weight {text[:40]} is not a finite number of at least 0", line)
+    if not 0 <= weight <= MAX_WEIGHT:
+        raise InputError(path, f"the weight {text[:40]} is not a number from 0 to {MAX_WEIGHT:g}", line)
     return weight
 
 
@@ -173,8 +173,6 @@ class RuleSet:
         states = len(names)
         tables = [table.columns() for table in (self.binary, self.unary, self.lexical)]
         totals = np.sum([np.bincount(indices[0], weights, states) for indices, weights in tables], axis=0)
-        if not np.isfinite(totals).all():
-            raise InputError(self.path, "the weights are too large to add up")
         improper = np.flatnonzero((abs(totals - 1) > 1e-4) & (totals > 0))
         if len(improper) and not counts:
             sums = [f"{names[state]} ({totals[state]:.6g})" for state in improper]
