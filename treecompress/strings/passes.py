@@ -5,6 +5,7 @@ start of the next. Probabilities and expected counts both have this form.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -172,7 +173,7 @@ def expect(loop: Floats, sample: Sample, beam: float = EXACT) -> Expectation:
     cuts = np.unique(
         [0, *np.searchsorted(sample.offsets, range(0, len(sample.symbols), _CHUNK)), len(sample.counts)]
     )
-    for first, last in zip(cuts, cuts[1:]):
+    for first, last in pairwise(cuts):
         gradient, chunk_ends = _padded(np.zeros_like(counts[:-1])), np.zeros(ends.size, np.float32)
         strings = sample.symbols, sample.offsets[first : last + 1], sample.counts[first:last]
         results = gradient, chunk_ends, logprobs[first:last]

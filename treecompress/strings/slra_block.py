@@ -15,9 +15,12 @@ from .spectral import choose_rank, spectral
 from .wfa import WFA, check_rank
 
 MAX_BLOCK = 48
+#: Where strings overlap, the right kernel makes some constraints repeat others, and a nearly right one
+#: over-constrains the block. So the constraints start as a penalty, 1 / slack, which is then tightened.
+_SLACKS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6)
 
 
-def structured_low_rank(values: ArrayLike, structure: ArrayLike, rank: int, max_iter: int = 200) -> Floats:
+def structured_low_rank(values: ArrayLike, structure: ArrayLike, rank: int, max_iter: int = 40) -> Floats:
     """The vector nearest to ``values`` for which the matrix ``vector[structure]`` has at most this rank.
 
     For a given left kernel the nearest vector is a projection (the paper's problem 3); L-BFGS moves the
@@ -40,24 +43,24 @@ def structured_low_rank(values: ArrayLike, structure: ArrayLike, rank: int, max_
         (np.ones(indices.size), (np.arange(indices.size), indices.ravel())), (indices.size, len(given))
     )
 
-    def project(step: Floats) -> tuple[Floats, Floats]:
+    def project(step: Floats, slack: float) -> tuple[Floats, Floats]:
         """The nearest vector under this kernel, and the constraints' multipliers."""
         kernel = left[:, rank:].T + step.reshape(-1, rank) @ turns
         constraints = kron(csr_array(kernel), eye_array(columns), format="csr") @ placing
         normal = (constraints @ constraints.T).toarray()
-        # Overlapping strings make some constraints repeat others.
-        normal[np.diag_indices_from(normal)] *= 1 + 1e-10
+        normal[np.diag_indices_from(normal)] += slack
         multipliers = cho_solve(cho_factor(normal), constraints @ given)
         return given - constraints.T @ multipliers, multipliers.reshape(-1, columns)
 
-    def objective(step: Floats) -> tuple[float, Floats]:
-        nearest, multipliers = project(step)
+    def objective(step: Floats, slack: float) -> tuple[float, Floats]:
+        nearest, multipliers = project(step, slack)
         gradient = 2 * multipliers @ nearest[indices].T @ turns.T
         return given @ (given - nearest) / noise**2, gradient.ravel() / noise**2
 
-    options = {"maxiter": max_iter, "ftol": 1e-7}
-    result = minimize(objective, np.zeros((rows - rank) * rank), jac=True, method="L-BFGS-B", options=options)
-    return project(result.x)[0]
+    step, options = np.zeros((rows - rank) * rank), {"maxiter": max_iter, "ftol": 1e-6}
+    for slack in _SLACKS:
+        step = minimize(objective, step, (slack,), "L-BFGS-B", jac=True, options=options).x
+    return project(step, _SLACKS[-1])[0]
 
 
 def _block_strings(sample: Sample, size: int) -> tuple[list[tuple[int, ...]], Ints]:

@@ -18,6 +18,8 @@ from .wfa import WFA, check_rank
 BASIS_SIZE = 3000
 #: The largest rank that is tried on held-out strings.
 MAX_RANK = 80
+#: What a held-out string without a positive weight costs beyond the trigram model's value, in nats.
+_PENALTY = 10
 
 
 def _singular_triples(block: Sparse, rank: int) -> tuple[Floats, Floats, Floats]:
@@ -74,14 +76,11 @@ class Spectrum:
         return WFA.from_arrays(initial, matrices, final, self.alphabet)
 
 
-def held_out_likelihood(model: WFA, held_out: Sample, fallback: Floats) -> float:
-    """The log-likelihood, with ``fallback`` for the strings that have no positive weight.
-
-    A signed model need not sum to 1, so none is credited with more than a mass of 1 on these strings.
-    """
+def _credit(model: WFA, held_out: Sample, fallback: Floats) -> Floats:
+    """Each string's log weight. A signed model need not sum to 1, so a mass above 1 is divided out."""
     logprobs = model.backed_off(held_out.symbols, held_out.offsets)[0]
-    logprobs = np.where(np.isfinite(logprobs), logprobs, fallback)
-    return float(held_out.counts @ logprobs - held_out.size * max(0, np.logaddexp.reduce(logprobs)))
+    logprobs = np.where(np.isfinite(logprobs), logprobs, fallback - _PENALTY)
+    return logprobs - max(0, np.logaddexp.reduce(logprobs))
 
 
 def choose_rank(
@@ -91,17 +90,27 @@ def choose_rank(
     size: int | None = BASIS_SIZE,
     length: int | None = None,
 ) -> int:
-    """The rank of greatest likelihood on a quarter of the strings, when fitted to the rest."""
+    """The lowest rank whose likelihood on a quarter of the strings is within a standard error of the best.
+
+    Only the shorter half of them count. A long string's weight is mostly noise, often negative, and the
+    rank that turns most of those over to the trigram model would win.
+    """
     fitted, held_out = sample.hold_out(0.25, np.random.default_rng(random_state))
+    median = np.quantile(held_out.lengths, 0.5, weights=held_out.counts, method="inverted_cdf")
+    short = np.flatnonzero(held_out.lengths <= max(median, 3))
+    held_out = held_out.take(short, held_out.counts[short])
     most = int(np.clip(isqrt((1 << 22) // len(sample.alphabet)), 1, MAX_RANK))
     spectrum = Spectrum.of(fitted, most, statistic, size, length)
     fallback = Trigram.of(fitted).logprob(held_out.symbols, held_out.offsets)
-    scores: list[float] = []
+    credits, best = [], 0
     for rank in range(1, len(spectrum.initial) + 1):
-        scores.append(held_out_likelihood(spectrum.truncated(rank), held_out, fallback))
-        if rank > 2 * np.argmax(scores) + 16:
+        credits.append(_credit(spectrum.truncated(rank), held_out, fallback))
+        best = rank - 1 if credits[-1] @ held_out.counts > credits[best] @ held_out.counts else best
+        if rank > 2 * best + 16:
             break
-    return int(np.argmax(scores)) + 1
+    losses = credits[best] - np.array(credits)
+    errors = np.sqrt(losses**2 @ held_out.counts).clip(max=_PENALTY)  # a few failed strings inflate them
+    return int(np.argmax(losses @ held_out.counts <= errors + 1e-9)) + 1
 
 
 def spectral(

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from treecompress import strings
+from treecompress.base.errors import DivergenceError, TreecompressError
+from treecompress.strings import WFA
+
+
+@pytest.mark.parametrize("states", [1, 3, 25])  # 25 is solved iteratively
+def test_distance_is_the_sum_over_strings(signed, words, states):
+    first, second, short = signed(0, states, "ab", 0.1), signed(1, states + 1, "cb", 0.1), words("abc", 7)
+    expected = np.linalg.norm(first.weights(short) - second.weights(short))
+    assert strings.l2_distance(first, second) == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("states", [2, 25])
+def test_divergence_is_refused(signed, states):
+    with pytest.raises(DivergenceError):
+        strings.l2_distance(signed(0, states, scale=2), signed(1))
+
+
+@pytest.mark.parametrize("states", [4, 25])
+def test_reduction_has_the_hankel_singular_values_and_its_stated_error(signed, words, states):
+    model, basis, short = signed(2, states, scale=0.1), words("ab", 5), words("ab", 9)
+    hankel = model.weights([prefix + suffix for prefix in basis for suffix in basis]).reshape(len(basis), -1)
+    result = strings.reduce(model, 2)
+    assert result.singular_values[:3] == pytest.approx(np.linalg.svd(hankel)[1][:3], rel=1e-4)
+    assert result.model.states == 2
+    assert result.l2_error == pytest.approx(
+        np.linalg.norm(model.weights(short) - result.model.weights(short)), rel=1e-4
+    )
+    assert result.l2_error < 2 * result.singular_values[2:].sum()
+
+
+def test_a_rank_above_the_models_gives_the_minimal_automaton(target, words, caplog):
+    caplog.set_level("INFO", "treecompress")
+    result = strings.reduce(strings.mixture([target, target], [1, 2]), 10)
+    assert result.model.states == 2
+    assert result.model.weights(words("ab", 4)) == pytest.approx(target.weights(words("ab", 4)))
+    assert "has rank 2" in caplog.text
+
+
+def test_an_hmm_without_stops_reduces_its_sequence_probabilities(words):
+    # The last two states are twins.
+    moves = [[0.5, 0.3, 0.2], [0.2, 0.1, 0.7], [0.2, 0.4, 0.4]]
+    model = WFA.from_hmm([1, 0, 0], moves, [[0.9, 0.1], [0.3, 0.7], [0.3, 0.7]])
+    short = words((0, 1), 5)
+    assert strings.reduce(model, 2).model.weights(short) == pytest.approx(model.weights(short))
+
+
+def test_nothing_to_reduce(target):
+    with pytest.raises(TreecompressError, match="at least 1"):
+        strings.reduce(target, 0)
+    with pytest.raises(TreecompressError, match="weight 0"):
+        strings.reduce(WFA.from_arrays([1], [[[0.5]]], [0]), 1)
