@@ -19,6 +19,8 @@ _MODULES = {
     "metrics.evaluate": ["evaluate"],
     "models.expectations": ["total_mass", "tree_weight"],
     "models.model": ["Model"],
+    "parsing.kbest": ["KBestParser", "kbest"],
+    "parsing.surprisal": ["LanguageModel", "surprisal"],
     "parsing.output": ["Parse"],
     "parsing.parser": ["Parser"],
     "parsing.sampling": ["sample"],

@@ -20,8 +20,16 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None) -> list[Result]:
-    """``map`` on threads, in order. An error or an interrupt drops the items that have not started."""
+def thread_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    n_jobs: int | None,
+    on_failure: Callable[[], object] = lambda: None,
+) -> list[Result]:
+    """``map`` on threads, in order.
+
+    An error or an interrupt drops the items that have not started; ``on_failure`` can stop those that have.
+    """
     items = list(items)
     workers = min(thread_count(n_jobs), len(items))
     if workers <= 1:
@@ -29,5 +37,8 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item], n_jobs
     pool = ThreadPoolExecutor(workers)
     try:
         return list(pool.map(function, items))
+    except BaseException:
+        on_failure()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

@@ -9,6 +9,9 @@ import click
 from . import options
 
 _format = click.option("--format", "form", type=click.Choice(["brackets", "jsonl"]), default="brackets")
+_max_length = click.option(
+    "--max-length", type=click.IntRange(min=1), default=500, help="Words in a sentence, at most."
+)
 
 
 def _write(text: str) -> None:
@@ -36,9 +39,7 @@ def _load(model: str, text: str, encoding: str) -> Any:
 @click.option("--kbest", type=click.IntRange(min=1), metavar="K", help="Write the K best derivations.")
 @_format
 @click.option("--tagged", is_flag=True, help="Tokens are word/TAG, and the tags are kept.")
-@click.option(
-    "--max-length", type=click.IntRange(min=1), default=500, help="Longer sentences get a flat tree."
-)
+@_max_length
 @options.jobs
 @click.option("--scheduler", metavar="ADDRESS", help="Parse on this Dask cluster.")
 @options.encoding
@@ -67,9 +68,15 @@ def parse(
         from ..experiments.cluster import map_in_order
 
         elsewhere, settings["n_jobs"] = functools.partial(map_in_order, address=scheduler), 1
-    parser = BatchParser(
-        _load(model, text, encoding), decode="viterbi" if kbest else decode or "mbr", **settings
-    )
+    loaded = _load(model, text, encoding)
+    if kbest:
+        from ..parsing.kbest import KBestParser
+
+        parser: BatchParser = KBestParser(
+            loaded, n_jobs=settings["n_jobs"], max_length=settings["max_length"]
+        )
+    else:
+        parser = BatchParser(loaded, decode=decode or "mbr", **settings)
     print_parses(
         Printer(parser, form == "jsonl", kbest, tagged), read_lines(text, encoding), _write, elsewhere
     )
@@ -97,5 +104,13 @@ def sample(model: str, count: int, form: str, seed: int, encoding: str) -> None:
 
 
 @click.command()
-def surprisal() -> None:
-    """Write each word's surprisal in bits, as TSV."""
+@click.argument("model")
+@click.argument("text", default="-")
+@_max_length
+@options.encoding
+def surprisal(model: str, text: str, max_length: int, encoding: str) -> None:
+    """Write each word's surprisal in bits, as TSV, with a last row for each sentence's end."""
+    from ..base.files import read_lines
+    from ..parsing.stream import print_surprisals
+
+    print_surprisals(_load(model, text, encoding), read_lines(text, encoding), _write, max_length)

@@ -19,6 +19,7 @@ from .chart import Task, mixture_weight, run
 from .kernels.layout import Results, Words
 from .output import Parse, Writer
 from .program import Compiled, stack_lexicons
+from .pruning import Pruner
 from .tagged import likeliest_tags, tagged_lexicons
 
 #: A word, or a word and its tag.
@@ -30,7 +31,7 @@ _SPANS_IN_A_JOB = 20_000
 class Encoded(NamedTuple):
     words: list[Sequence[str]]
     ids: list[list[int]]  # rows of the table
-    table: Words
+    table: Words | None  # None for the model's own lexicon
 
 
 class BatchParser:
@@ -68,6 +69,16 @@ class BatchParser:
         return Compiled(self.model)
 
     @cached_property
+    def _pruner(self) -> Pruner | None:
+        wanted = self.prune is not False and self.decode == "mbr"
+        pruner = Pruner.of(self.compiled, always=bool(self.prune)) if wanted else None
+        if self.prune and not pruner:
+            log.info(
+                "only MBR decoding with a non-negative grammar of rules is pruned, so the whole chart is used"
+            )
+        return pruner
+
+    @cached_property
     def _writer(self) -> Writer:
         chains = self.model.labels if self.decode == "viterbi" else self.compiled.brackets.chains
         return Writer(chains, self.model.root_label)
@@ -80,7 +91,7 @@ class BatchParser:
             raise TreecompressError("a sentence is a list of tokens, not a string: split it first")
         encode = self.model.vocabulary.encode
         if all(issubclass(kind, str) for kind in set(map(type, itertools.chain.from_iterable(given)))):
-            return Encoded(given, list(map(encode, given)), self.compiled.words)
+            return Encoded(given, list(map(encode, given)), None)
         pairs = [
             [(token, None) if isinstance(token, str) else token for token in sentence] for sentence in given
         ]
@@ -122,14 +133,25 @@ class BatchParser:
             job, [order[first:last] for first, last in itertools.pairwise(cuts) if first < last], self.n_jobs
         )
 
-    def _run(self, table: Words, ids: list[list[int]], task: Task) -> Results:
+    def _run(self, table: Words | None, ids: list[list[int]], task: Task) -> Results:
         """Parse in float32, and again in float64 where that was not enough."""
         compiled, viterbi = self.compiled, task == "viterbi"
+        table = table or compiled.words
         results = run(compiled, compiled.program(viterbi), table, ids, task)[0]
         for index in np.flatnonzero(results.lost()):
             again = run(compiled, compiled.program(viterbi, precise=True), table, [ids[index]], task)[0]
             results.replace(index, sum(map(len, ids[:index])), again)
         return results
+
+    def _decode(self, table: Words | None, ids: list[list[int]]) -> tuple[Results, list[bool]]:
+        """The results, and which were pruned: a sentence that pruning loses is parsed again over the whole chart."""
+        if table or not self._pruner:
+            return self._run(table, ids, "viterbi" if self.decode == "viterbi" else "mbr"), [False] * len(ids)
+        results = self._pruner.run(ids)
+        lost = results.lost()
+        for index in np.flatnonzero(lost):
+            results.replace(index, sum(map(len, ids[:index])), self._run(table, [ids[index]], "mbr"))
+        return results, (~lost).tolist()
 
     def log_weights(self, sentences: Iterable[Sequence[Token]]) -> tuple[Floats, Floats]:
         """The sign and the log magnitude of each sentence's raw weight, over the whole chart."""
@@ -156,7 +178,8 @@ class BatchParser:
     ) -> list[Parse]:
         """``parse_batch`` for a part of a stream. Viterbi saves a pass if the sentences' ``logprobs`` are not wanted."""
         encoded, writer, viterbi = self.encode(sentences), self._writer, self.decode == "viterbi"
-        self.compiled.program(viterbi)
+        if not self._pruner:  # built here, so that the threads do not each build it
+            self.compiled.program(viterbi)
         parses: list[Parse | None] = [None] * len(sentences)
 
         def work(indices: list[int]) -> None:
@@ -164,7 +187,7 @@ class BatchParser:
                 [encoded.ids[index] for index in indices],
                 [encoded.words[index] for index in indices],
             )
-            results = self._run(encoded.table, ids, "viterbi" if viterbi else "mbr")
+            results, pruned = self._decode(encoded.table, ids)
             sums = best = _logs(results, viterbi)
             if viterbi and logprobs:
                 sums = _logs(self._run(encoded.table, ids, "weigh"), viterbi=False)
@@ -173,15 +196,14 @@ class BatchParser:
             else:
                 best = [None] * len(ids)
             counts: Ints = np.where(results.weight.any(axis=1), results.node_count, 0)
-            first = 0
-            for index, text, count, total, own in zip(
-                indices, writer.lines(results.nodes, counts, words), counts.tolist(), sums, best
-            ):
+            lines, first = writer.lines(results.nodes, counts, words), 0
+            for at, count in enumerate(counts.tolist()):
                 if count > 0:
-                    parses[index] = Parse(
-                        encoded.words[index], text, results.nodes[first : first + count], writer, total, own
+                    nodes = results.nodes[first : first + count]
+                    parses[indices[at]] = Parse(
+                        words[at], lines[at], nodes, writer, sums[at], best[at], pruned[at]
                     )
-                first += 3 * len(encoded.words[index])
+                first += 3 * len(ids[at])
 
         self._in_jobs(encoded, work, advance)
         return [

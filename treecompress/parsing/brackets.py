@@ -1,6 +1,8 @@
 """From a model's label chains to the brackets that scoring counts."""
 
+import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -36,10 +38,14 @@ class Brackets:
     def __len__(self) -> int:
         return len(self._ids)
 
-    def _incidence(self, lists: Sequence[Sequence[object]], columns: int) -> Sparse:
-        ids = np.array([self._ids[bracket] for brackets in lists for bracket in brackets], np.int32)  # type: ignore[index]
-        indptr = np.cumsum([0, *map(len, lists)])
-        return csr_array((np.ones(len(ids)), ids, indptr), shape=(len(lists), columns))
+    def _incidence(self, lists: Sequence[Sequence[Any]], columns: int) -> Sparse:
+        """A chain that cannot occur at the width may name brackets that do not exist; they are left out."""
+        ids = [
+            [self._ids[each] for each in brackets if self._ids.get(each, columns) < columns]
+            for brackets in lists
+        ]
+        flat, indptr = np.array(list(itertools.chain(*ids)), np.int32), np.cumsum([0, *map(len, ids)])
+        return csr_array((np.ones(len(flat)), flat, indptr), shape=(len(lists), columns))
 
     def of_items(self, item_labels: Ints, one_word: bool) -> Sparse:
         """Shape (items, brackets): the brackets that each item shows."""
@@ -51,6 +57,7 @@ class Brackets:
             ]
         return self._incidence([_phrases(chain) for chain in chains], len(self.phrases))[which]
 
-    def decoder(self, rooted: bool) -> Decoder:
+    def decoder(self, members: int, rooted: bool) -> Decoder:
         longer = self._incidence([_phrases(chain) for chain in self._longer], len(self))
-        return Decoder(THRESHOLD, self.binary, rooted, longer.indptr.astype(int), longer.indices.astype(int))
+        chains = longer.indptr.astype(int), longer.indices.astype(int)
+        return Decoder(len(self), len(self.phrases), members, THRESHOLD, self.binary, rooted, *chains)

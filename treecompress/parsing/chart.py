@@ -16,7 +16,7 @@ from .kernels.layout import Program, Results, Words, Workspace
 from .program import Compiled
 from .workspace import BATCH_WORDS, plan_batches, workspace
 
-Task = Literal["weigh", "mbr", "viterbi"]
+Task = Literal["weigh", "marginals", "mbr", "viterbi"]
 
 
 def run(
@@ -26,13 +26,20 @@ def run(
     lengths = np.fromiter(map(len, sentences), int, len(sentences))
     tokens = np.fromiter(itertools.chain.from_iterable(sentences), int, lengths.sum())
     batches = plan_batches(lengths, BATCH_WORDS)
-    space, scratch = workspace(program, batches, outside=task == "mbr")
+    outside = task in ("marginals", "mbr")
+    space, scratch = workspace(program, batches, outside)
     results = Results.empty(len(sentences), len(tokens), len(program.stages))
     if task == "viterbi":
         viterbi_batches(program, words, space, tokens, batches, results)
     else:
         sum_batches(
-            program, words, space, (tokens, batches, task == "mbr"), compiled.decoder, scratch, results
+            program,
+            words,
+            space,
+            (tokens, batches, outside, task == "mbr"),
+            compiled.decoder,
+            scratch,
+            results,
         )
     return results, space
 
@@ -52,7 +59,7 @@ class Chart:
     """One member's chart of one sentence, a row for each span, in order of width and then of start.
 
     A span's true inside vectors are its rows times ``2 ** exponent``. Its outside vectors are scaled so that
-    inside times outside is a posterior; they exist if the task was ``mbr``.
+    inside times outside is a posterior; they exist if the task was ``marginals`` or ``mbr``.
     """
 
     compiled: Compiled

@@ -109,8 +109,10 @@ def _best_steps(member: Automaton) -> tuple[Sparse, Floats, Ints]:
     )
 
 
-def stack_lexicons(lexicons: Sequence[Lexicon], shapes: Sequence[Shape]) -> Words:
+def stack_lexicons(lexicons: Sequence[Lexicon], shapes: Sequence[Shape] = ()) -> Words:
+    """With ``shapes``, the states are numbered as the first stage numbers them."""
     bases = [lexicon.basis[:, shape.word.bottoms] for lexicon, shape in zip(lexicons, shapes)]
+    bases = bases or [lexicon.basis for lexicon in lexicons]
     mixtures = [lexicon.mixture for lexicon in lexicons]
 
     def stacked(matrices: list[Sparse], shifts: Ints) -> tuple[Ints, Ints, Floats]:
@@ -151,7 +153,7 @@ class Compiled:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return self.brackets.decoder(rooted=self.model.root_label is not None)
+        return self.brackets.decoder(len(self.shapes), rooted=self.model.root_label is not None)
 
     def program(self, viterbi: bool, precise: bool = False) -> Program:
         """In float32, unless ``precise`` or the weights are too large for it."""

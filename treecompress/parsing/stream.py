@@ -1,5 +1,8 @@
 """Lines of text in, lines of trees out, a run at a time."""
 
+import csv
+import io
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,6 +10,7 @@ from dataclasses import dataclass
 from ..base.errors import TreecompressError
 from ..base.files import split_tokens
 from ..base.report import log, progress
+from ..models.model import Model
 from .batch import BatchParser, Token
 
 #: The number of lines before a run, and the run.
@@ -21,7 +25,7 @@ class Printer:
 
     parser: BatchParser
     jsonl: bool = False
-    kbest: int | None = None
+    kbest: int | None = None  # needs a KBestParser
     tagged: bool = False  # tokens are word/TAG
 
     def __call__(self, run: Run, advance: Callable[[float], object] = lambda amount: None) -> Printed:
@@ -33,7 +37,7 @@ class Printer:
             parses = self.parser.parse_part(sentences, advance, logprobs=self.jsonl)
             output = [parse.to_json() if self.jsonl else parse.brackets for parse in parses]
         else:
-            ranked = self.parser.kbest_part(sentences, self.kbest, advance)
+            ranked = self.parser.kbest_part(sentences, self.kbest, advance)  # type: ignore[attr-defined]
             parses = [found[0] for found in ranked]
             output = [
                 parse.to_json(sentence=number, rank=rank) if self.jsonl else parse.brackets
@@ -89,3 +93,23 @@ def print_parses(
                 outcomes.total(),
                 cause,
             )
+
+
+def print_surprisals(
+    model: Model, runs: Iterable[list[str]], write: Callable[[str], object], max_length: int
+) -> None:
+    """A TSV table, a sentence at a time. Sentences are numbered by their lines; a blank line has no rows."""
+    from .surprisal import surprisal
+
+    sentences, again = itertools.tee(map(split_tokens, itertools.chain.from_iterable(runs)))
+    rows = zip(itertools.count(1), sentences, surprisal(model, again, max_length=max_length))
+    header = "sentence\tword\tsurprisal\n"
+    with progress("surprisal", unit=" sentences") as advance:
+        for number, words, bits in rows:
+            table = io.StringIO()
+            cells = zip(itertools.repeat(number), [*words, "</s>"], bits.tolist() if words else ())
+            csv.writer(table, "excel-tab", lineterminator="\n").writerows(cells)
+            write(header + table.getvalue())
+            header = ""
+            advance(1)
+    write(header)

@@ -22,7 +22,7 @@ BATCH_WORDS = 64
 _threads = threading.local()
 
 
-def _buffer(name: str, size: int, dtype: np.dtype | type) -> Floats:
+def buffer(name: str, size: int, dtype: np.dtype | type) -> Floats:
     """This thread's array of that name, aligned to a cache line. It holds only finite numbers."""
     key = f"{name} {np.dtype(dtype).char}"
     kept = _threads.__dict__.get(key)
@@ -66,7 +66,6 @@ def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace
         "split_scale": word * length,
         "components": max(RUN_VECTORS, sizes[:, layout.COMPONENTS].max()) * LANES,
         "tiles": 4 * rows * LANES,
-        "score": word + wide,
     }
     needed = sum(needs.values()) * program.floats.itemsize
     if needed > MAX_CHART_BYTES:
@@ -74,10 +73,14 @@ def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace
             f"the chart of {length} words would take {math.ceil(needed / 2**30)} GB with this model, "
             f"and the limit is {MAX_CHART_BYTES >> 30} GB"
         )
-    floats = {name: _buffer(name, int(size), program.floats.dtype) for name, size in needs.items()}
-    scratch = DecoderSpace(
-        floats.pop("score"), _buffer("chain", word + wide, int), np.empty((length + 1, 2), int)
-    )
+    floats = {name: buffer(name, int(size), program.floats.dtype) for name, size in needs.items()}
+    scratch = decoder_space(word + wide, length, program.floats.dtype)
     floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
-    exponent, vector = _buffer("exponent", 2 * word + wide, np.int32), np.empty(sizes[0, layout.BOTTOMS])
+    exponent, vector = buffer("exponent", 2 * word + wide, np.int32), np.empty(sizes[0, layout.BOTTOMS])
     return Workspace(row=np.empty(length + 2, int), exponent=exponent, word=vector, **floats), scratch
+
+
+def decoder_space(lanes: int, length: int, dtype: np.dtype | type) -> DecoderSpace:
+    return DecoderSpace(
+        buffer("score", lanes, dtype), buffer("chain", lanes, int), np.empty((length + 1, 2), int)
+    )

@@ -33,15 +33,16 @@ def sum_batches(
 ) -> None:
     """Weigh the sentences, and decode them if asked to.
 
-    ``job`` is the tokens, a row for each batch (first sentence, first token, length, sentences), and that flag.
+    ``job`` is the tokens, a row for each batch (first sentence, first token, length, sentences), and two flags:
+    whether to run the outside pass, and whether to decode.
     """
-    tokens, batches, decode = job
+    tokens, batches, outside, decode = job
     mode = swap_float_mode(NO_DENORMALS)
     for index in range(len(batches)):
         first, token, length = batches[index, 0], batches[index, 1], batches[index, 2]
         batch = Batch(length, batches[index, 3], tokens[token:])
         lay_out(space, batch)
-        if decode:
+        if outside:
             for place in range(
                 0, tile_at(space.row, length + 1, np.int64(0), program.brackets, program.phrases), LANES
             ):
@@ -49,14 +50,14 @@ def sum_batches(
         for member in range(len(program.stages)):
             inside_pass(program, words, member, space, batch, None)
             _keep_weights(space, batch, results, first, member)
-            if decode:
+            if outside:
                 outside_pass(program, member, space, batch)
         if decode:
-            score_spans(program, decoder, space, scratch, batch)
+            score_spans(decoder, space, scratch, batch)
             for sentence in range(batch.sentences):
                 nodes = results.nodes[3 * (token + sentence * length) :]
                 results.node_count[first + sentence] = best_tree(
-                    program, space, scratch, batch, sentence, nodes
+                    decoder, space, scratch, batch, sentence, nodes
                 )
     swap_float_mode(mode)
 

@@ -5,13 +5,16 @@ from typing import NamedTuple
 from ...base.arrays import Floats, Ints
 from ...base.jit import inner_kernel
 from ...base.simd import LANES, at, load, maximum, splat, store
-from .layout import Batch, Program, Workspace
+from .layout import Batch, Workspace
 from .walk import tile_at
 
 
 class Decoder(NamedTuple):
     """The chains that a span may take. Chain ``b`` is bracket ``b`` alone, for every bracket."""
 
+    size: int  # brackets: phrase labels, then tags
+    phrases: int
+    members: int
     threshold: float
     binary: bool  # the grammar has no helper nodes, so every node of the binary tree shows a label
     rooted: bool  # a root label goes above the tree, so the widest span need not show one
@@ -26,10 +29,10 @@ class DecoderSpace(NamedTuple):
 
 
 @inner_kernel
-def _best_chain(program: Program, decoder: Decoder, posterior: Floats, share: float) -> tuple[int, float]:
+def _best_chain(decoder: Decoder, posterior: Floats, share: float) -> tuple[int, float]:
     """The best non-empty chain for one span, and its gain. A signed model's posteriors are clipped."""
     best, gain, above = -1, -1e30, 0
-    for bracket in range(program.phrases):
+    for bracket in range(decoder.phrases):
         value = min(at(posterior, bracket * LANES) * share, 1.0) - decoder.threshold
         above += value > 0
         if value > gain:
@@ -39,29 +42,27 @@ def _best_chain(program: Program, decoder: Decoder, posterior: Floats, share: fl
         for entry in range(decoder.indptr[chain], decoder.indptr[chain + 1]):
             value += min(at(posterior, decoder.brackets[entry] * LANES) * share, 1.0) - decoder.threshold
         if value > gain:
-            best, gain = program.brackets + chain, value
+            best, gain = decoder.size + chain, value
     return best, gain
 
 
 @inner_kernel
-def score_spans(
-    program: Program, decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch
-) -> None:
+def score_spans(decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch) -> None:
     """Choose each span's chain, and score the best subtree over it."""
-    row, score, count, share = space.row, scratch.score, batch.sentences, 1 / len(program.stages)
+    row, score, count, share = space.row, scratch.score, batch.sentences, 1 / decoder.members
     for width in range(1, batch.length + 1):
         forced = width > 1 and (decoder.binary or (width == batch.length and not decoder.rooted))
         for first in range(0, row[width + 1] - row[width], LANES):
-            tile = tile_at(row, width, first, program.brackets, program.phrases)
+            tile = tile_at(row, width, first, decoder.size, decoder.phrases)
             largest = splat(score, 0)
-            for bracket in range(program.phrases):
+            for bracket in range(decoder.phrases):
                 largest = maximum(load(space.posterior, tile + bracket * LANES), largest)
             store(score, row[width] + first, largest)
             for lane in range(LANES):
                 span = row[width] + first + lane
                 chain, gain = -1, 0.0
                 if forced or score[span] * share > decoder.threshold:
-                    chain, gain = _best_chain(program, decoder, space.posterior[tile + lane :], share)
+                    chain, gain = _best_chain(decoder, space.posterior[tile + lane :], share)
                 scratch.chain[span], score[span] = chain, gain
             best = splat(score, 0 if width == 1 else -1e30)
             for split in range(1, width):
@@ -74,7 +75,7 @@ def score_spans(
 
 @inner_kernel
 def best_tree(
-    program: Program, space: Workspace, scratch: DecoderSpace, batch: Batch, sentence: int, nodes: Ints
+    decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch, sentence: int, nodes: Ints
 ) -> int:
     """Write one sentence's nodes and return their number, or -1 if its posteriors are not finite."""
     row, score, stack, count = space.row, scratch.score, scratch.stack, batch.sentences
@@ -93,8 +94,8 @@ def best_tree(
             written += 1
         best, largest = -1, -1e30
         if width == 1:
-            first = tile_at(row, width, lane, program.brackets, 0)
-            for tag in range(program.phrases, program.brackets):
+            first = tile_at(row, width, lane, decoder.size, 0)
+            for tag in range(decoder.phrases, decoder.size):
                 value = space.posterior[first + tag * LANES]
                 if value - value != 0:
                     return -1

@@ -64,29 +64,35 @@ def feature_layout(stages: Ints, row: Ints, length: int) -> tuple[int, int, int]
 
 
 @inner_kernel
+def add_word(words: Words, word: int, vector: Floats, states: int) -> int:
+    """Write a word's vector, with its largest value near 1, and return its exponent."""
+    for state in range(states):
+        vector[state] = 0
+    for part in range(words.mixture_indptr[word], words.mixture_indptr[word + 1]):
+        basis, share = words.mixture_indices[part], words.mixture_data[part]
+        for entry in range(words.basis_indptr[basis], words.basis_indptr[basis + 1]):
+            vector[np.uint32(at(words.basis_indices, entry))] += share * at(words.basis_data, entry)
+    size = 0.0
+    for state in range(states):
+        size = max(size, abs(vector[state]))
+    power = max(math.frexp(size)[1], -SMALLEST_POWER)
+    shrink = math.ldexp(1.0, -power)
+    for state in range(states):
+        vector[state] *= shrink
+    return power
+
+
+@inner_kernel
 def _look_up(words: Words, member: int, states: int, space: Workspace, batch: Batch) -> None:
     """Write the words' vectors into the chart."""
-    vector = space.word
-    for lane in range(space.row[2]):
+    for place in range((space.row[2] - LANES) * states, space.row[2] * states, LANES):
+        store(space.bottom, place, splat(space.bottom, 0))  # the last tile has spare lanes
+    for lane in range(batch.length * batch.sentences):
+        word = batch.words[lane % batch.sentences * batch.length + lane // batch.sentences]
+        space.exponent[lane] = add_word(words, member * words.size + word, space.word, states)
+        first = tile_at(space.row, 1, lane, states, 0)
         for state in range(states):
-            vector[state] = 0
-        if lane < batch.length * batch.sentences:
-            word = (
-                member * words.size
-                + batch.words[lane % batch.sentences * batch.length + lane // batch.sentences]
-            )
-            for part in range(words.mixture_indptr[word], words.mixture_indptr[word + 1]):
-                basis, share = words.mixture_indices[part], words.mixture_data[part]
-                for entry in range(words.basis_indptr[basis], words.basis_indptr[basis + 1]):
-                    vector[np.uint32(at(words.basis_indices, entry))] += share * at(words.basis_data, entry)
-        size = 0.0
-        for state in range(states):
-            size = max(size, abs(vector[state]))
-        power = max(math.frexp(size)[1], -SMALLEST_POWER)
-        space.exponent[lane] = power
-        shrink, first = math.ldexp(1.0, -power), tile_at(space.row, 1, lane, states, 0)
-        for state in range(states):
-            space.bottom[np.uint64(first + state * LANES)] = vector[state] * shrink
+            space.bottom[np.uint64(first + state * LANES)] = space.word[state]
 
 
 @inner_kernel
