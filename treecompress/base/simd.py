@@ -91,6 +91,17 @@ def _at(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, Vector(array.dtype, LANES))
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, index), build
+
+
+@intrinsic
 def _fma(typing: Any, first: Any, second: Any, addend: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _call(builder, "fmuladd", first, arguments)
@@ -156,6 +167,19 @@ def _accumulate(typing: Any, first: Any, second: Any, so_far: Any, viterbi: Any)
 
 
 @intrinsic
+def _where_above(typing: Any, test: Any, bar: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        above = builder.fcmp_unordered(">", arguments[0], arguments[1])
+        lanes = builder.bitcast(above, ir.IntType(test.lanes))
+        kept = builder.select(above, arguments[2], arguments[2].type(None))
+        return context.make_tuple(
+            builder, signature.return_type, [builder.icmp_unsigned("!=", lanes, lanes.type(0)), kept]
+        )
+
+    return types.Tuple([types.boolean, test])(test, test, test), build
+
+
+@intrinsic
 def _swap_float_mode(typing: Any, mode: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         if platform.machine().lower() not in ("x86_64", "amd64"):  # denormals are cheap elsewhere
@@ -176,10 +200,14 @@ def _swap_float_mode(typing: Any, mode: Any) -> Any:
 store: Any = _store
 #: ``at(array, index)``: one element, without the test for a negative index.
 at: Any = _at
+#: ``prefetch(array, index)``: start to bring that line into the cache; any index is safe.
+prefetch: Any = _prefetch
 #: ``fma(first, second, addend)``.
 fma: Any = _fma
 #: ``accumulate(first, second, so_far, viterbi)``: ``fma`` if ``viterbi`` is None, else the running maximum.
 accumulate: Any = _accumulate
+#: ``where_above(test, bar, value)``: whether any lane is above the bar, and the value with 0 in the others.
+where_above: Any = _where_above
 absolute: Any = _absolute
 maximum: Any = _binary(_larger)
 #: The sum of a vector's lanes.

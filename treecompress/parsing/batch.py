@@ -14,6 +14,7 @@ from ..base.errors import LimitError, TreecompressError
 from ..base.report import log, progress
 from ..base.threads import thread_count, thread_map
 from ..models.model import Model
+from ..models.storage import CPFactors
 from ..models.vocabulary import UNKNOWN
 from .chart import Task, mixture_weight, run
 from .kernels.layout import Results, Words
@@ -21,6 +22,7 @@ from .output import Parse, Writer
 from .program import Compiled, stack_lexicons
 from .pruning import Pruner
 from .tagged import likeliest_tags, tagged_lexicons
+from .workspace import LONG
 
 #: A word, or a word and its tag.
 Token = str | tuple[str, str | None]
@@ -71,12 +73,14 @@ class BatchParser:
     @cached_property
     def _pruner(self) -> Pruner | None:
         wanted = self.prune is not False and self.decode == "mbr"
-        pruner = Pruner.of(self.compiled, always=bool(self.prune)) if wanted else None
-        if self.prune and not pruner:
-            log.info(
-                "only MBR decoding with a non-negative grammar of rules is pruned, so the whole chart is used"
-            )
-        return pruner
+        if self.prune and not (wanted and self.model.nonnegative):
+            log.info("only MBR decoding with a non-negative model is pruned, so the whole chart is used")
+        return Pruner.of(self.compiled, always=bool(self.prune)) if wanted else None
+
+    @cached_property
+    def _hasty(self) -> bool:
+        factored = all(isinstance(member.transitions, CPFactors) for member in self.model.members)
+        return self.model.nonnegative and (factored if self.prune is None else self.prune)
 
     @cached_property
     def _writer(self) -> Writer:
@@ -117,7 +121,8 @@ class BatchParser:
         advance(len(ids) - len(order))
         spans = np.cumsum([len(ids[index]) ** 2 // 2 + 8 for index in order], dtype=int)
         size = min(_SPANS_IN_A_JOB, spans.max(initial=0) // (8 * thread_count(self.n_jobs) - 7) + 1000)
-        cuts = [0, *np.flatnonzero(np.diff(spans // size)) + 1, len(order)]
+        alone = sum(len(ids[index]) > LONG for index in order)
+        cuts = sorted({*range(alone + 1), *np.flatnonzero(np.diff(spans // size)) + 1, len(order)})
 
         def job(indices: list[int]) -> None:
             try:
@@ -137,7 +142,7 @@ class BatchParser:
         """Parse in float32, and again in float64 where that was not enough."""
         compiled, viterbi = self.compiled, task == "viterbi"
         table = table or compiled.words
-        results = run(compiled, compiled.program(viterbi), table, ids, task)[0]
+        results = run(compiled, compiled.program(viterbi), table, ids, task, self._hasty)[0]
         for index in np.flatnonzero(results.lost()):
             again = run(compiled, compiled.program(viterbi, precise=True), table, [ids[index]], task)[0]
             results.replace(index, sum(map(len, ids[:index])), again)
@@ -176,7 +181,7 @@ class BatchParser:
     def parse_part(
         self, sentences: Sequence[Sequence[Token]], advance: Callable[[float], object], logprobs: bool
     ) -> list[Parse]:
-        """``parse_batch`` for a part of a stream. Viterbi saves a pass if the sentences' ``logprobs`` are not wanted."""
+        """``parse_batch`` for a part of a stream. Viterbi saves a pass if ``logprobs`` are not wanted."""
         encoded, writer, viterbi = self.encode(sentences), self._writer, self.decode == "viterbi"
         if not self._pruner:  # built here, so that the threads do not each build it
             self.compiled.program(viterbi)

@@ -204,7 +204,7 @@ class Pruner:
         results = Results.empty(len(sentences), lengths.sum(), decoder.members)
         for first, token, length, count in plan_batches(lengths, BATCH_WORDS).tolist():
             ids, spans = sentences[first : first + count], length * (length + 1) // 2
-            space = run(coarse, coarse.program(viterbi=False), coarse.words, ids, "marginals")[1]
+            space = run(coarse, coarse.program(viterbi=False), coarse.words, ids, "marginals", hasty=True)[1]
             lanes = space.row[length + 1] + LANES
             fine = space._replace(posterior=buffer("fine", decoder.size * lanes, np.float32))
             part = Results(

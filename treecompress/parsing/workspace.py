@@ -17,7 +17,12 @@ from .kernels.walk import RUN_VECTORS
 MAX_CHART_BYTES = 6 << 30
 _KEPT_BYTES = 64 << 20
 #: Words in a batch. More waste fewer lanes, and fewer keep the chart in cache.
-BATCH_WORDS = 64
+BATCH_WORDS = 96
+#: A hasty outside pass stops at a component whose posterior at a span is below this.
+NEGLIGIBLE = 1e-4
+#: It needs all the components' inside values, if they fit. So that this depends on a sentence and not on its
+#: company, one that is longer than ``LONG`` must be parsed alone.
+_MOST_VALUES, LONG = 1 << 27, 128
 
 _threads = threading.local()
 
@@ -46,7 +51,7 @@ def plan_batches(lengths: Ints, words: int) -> Ints:
     return np.array(rows)
 
 
-def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace, DecoderSpace]:
+def workspace(program: Program, batches: Ints, outside: bool, hasty: bool) -> tuple[Workspace, DecoderSpace]:
     """Room for the largest of the batches, with or without an outside pass."""
     lengths, counts = batches[:, 2], batches[:, 3]
     length = int(lengths.max())
@@ -57,6 +62,8 @@ def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace
     rows = max(
         sizes[:, [layout.BOTTOMS, layout.TOPS, layout.FEATURES, layout.ITEMS]].max(), program.brackets, word
     )
+    components = sizes[:, layout.COMPONENTS].max()
+    hasty = hasty and components * max(length, LONG) ** 2 // 2 <= _MOST_VALUES
     needs = {
         "shrink": word + wide,
         "bottom": sizes[0, layout.BOTTOMS] * word + sizes[1, layout.BOTTOMS] * wide,
@@ -64,7 +71,8 @@ def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace
         "gradient": features * outside,
         "posterior": (program.brackets * word + program.phrases * wide) * outside,
         "split_scale": word * length,
-        "components": max(RUN_VECTORS, sizes[:, layout.COMPONENTS].max()) * LANES,
+        "components": max(RUN_VECTORS, components) * LANES,
+        "values": components * wide * hasty,
         "tiles": 4 * rows * LANES,
     }
     needed = sum(needs.values()) * program.floats.itemsize
@@ -77,7 +85,9 @@ def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace
     scratch = decoder_space(word + wide, length, program.floats.dtype)
     floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
     exponent, vector = buffer("exponent", 2 * word + wide, np.int32), np.empty(sizes[0, layout.BOTTOMS])
-    return Workspace(row=np.empty(length + 2, int), exponent=exponent, word=vector, **floats), scratch
+    return Workspace(
+        row=np.empty(length + 2, int), exponent=exponent, word=vector, negligible=NEGLIGIBLE * hasty, **floats
+    ), scratch
 
 
 def decoder_space(lanes: int, length: int, dtype: np.dtype | type) -> DecoderSpace:

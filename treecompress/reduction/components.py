@@ -101,8 +101,8 @@ def improve(factors: Factors, rows: Ints, counts: Floats, steps: int, overlap: F
 
 
 @kernel
-def merge_losses(factors: Factors, losses: Floats, entry_cost: float) -> None:
-    """Turn the overlaps into what each merge adds to EM's bound on the divergence, less the entries that it saves.
+def merge_losses(factors: Factors, losses: Floats) -> None:
+    """Turn the overlaps into what each merge adds to EM's bound on the divergence.
 
     Only the upper triangle is used; the rest becomes infinite.
     """
@@ -114,6 +114,4 @@ def merge_losses(factors: Factors, losses: Floats, entry_cost: float) -> None:
     for row in range(len(indptr) - 1):
         for one in range(indptr[row], indptr[row + 1]):
             for other in range(one + 1, indptr[row + 1]):
-                losses[component[one], component[other]] -= (
-                    _mixing(factors.count[one], factors.count[other]) + entry_cost
-                )
+                losses[component[one], component[other]] -= _mixing(factors.count[one], factors.count[other])

@@ -26,7 +26,6 @@ ROUNDS = 4
 NOISE = 1.0
 SPARSITY = 0.01
 POWER = 1.0
-ENTRY_COST = 0.0
 _NEAR_LOSSLESS = 0.02
 _NO_OVERLAP = np.empty((0, 0), np.float32)
 
@@ -116,7 +115,7 @@ class KLFits:
         while (size := factors.shape[1]) > rank:
             losses = np.zeros((size, size), np.float32)
             self._improve(factors, 2, losses)
-            merge_losses(_for_kernels(factors), losses, ENTRY_COST * least)
+            merge_losses(_for_kernels(factors), losses)
             _, target = np.unique(_partners(losses, size - rank), return_inverse=True)
             factors = (factors @ csr_array((np.ones(size), (np.arange(size), target)))).sorted_indices()
         factors = self._thin(factors, least)

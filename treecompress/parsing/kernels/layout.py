@@ -75,6 +75,8 @@ class Workspace(NamedTuple):
     posterior: Floats  # tiles of (brackets, LANES)
     split_scale: Floats  # for one width: tiles of (splits, LANES)
     components: Floats  # for a run of tiles of one width: tiles of (components, LANES)
+    values: Floats  # the components' inside values, for all tiles, if ``negligible`` is not 0
+    negligible: float  # a component with a smaller posterior at a span hands no outside weight on
     tiles: Floats  # (4, rows * LANES) scratch
     word: Floats  # float64 scratch for one word's vector
 

@@ -7,7 +7,19 @@ import numpy as np
 
 from ...base.arrays import Floats, Ints
 from ...base.jit import inner_kernel
-from ...base.simd import LANES, absolute, accumulate, at, fma, load, maximum, splat, store
+from ...base.simd import (
+    LANES,
+    absolute,
+    accumulate,
+    at,
+    fma,
+    load,
+    maximum,
+    prefetch,
+    splat,
+    store,
+    where_above,
+)
 from .layout import (
     BOTTOMS,
     BRACKET,
@@ -147,6 +159,16 @@ def _split(
 
 
 @inner_kernel
+def _values(stages: Ints, space: Workspace, width: int, first_lane: int, lane: int) -> tuple[Floats, int]:
+    """Where the components' inside values go, for a lane of a run, and how many rows their tiles have."""
+    if space.negligible:
+        rows = max(stages[1, COMPONENTS, 0], stages[2, COMPONENTS, 0])
+        return space.values[tile_at(space.row, width, lane, np.int64(0), rows) :], rows
+    rows = stages[min(width, 3) - 1, COMPONENTS, 0]
+    return space.components[(lane - first_lane) * rows :], rows
+
+
+@inner_kernel
 def _splits(
     program: Program, stages: Ints, space: Workspace, batch: Batch, run: Any, gradient: Any, viterbi: Any
 ) -> None:
@@ -156,14 +178,24 @@ def _splits(
     word_stride, wide_stride, wide_base = feature_layout(stages, row, batch.length)
     stage = stages[min(width, 3) - 1]
     components, pairs = stage[COMPONENTS, 0], stage[PAIRS, 0]
+    values, tile_size = _values(stages, space, width, first_lane, first_lane)
     before, last_word = row[width - 1], (width - 1) * count
     for component in range(components):
         word_left, word_right = at(program.ints, pairs), at(program.ints, pairs + 1)
         wide_left, wide_right = at(program.ints, pairs + 2), at(program.ints, pairs + 3)
         pairs += 4
-        slot = component * LANES
+        next_left = (at(program.ints, pairs + 2) - wide_left) * wide_stride
+        next_right = (at(program.ints, pairs + 3) - wide_right) * wide_stride
         for lane in range(first_lane, last_lane, LANES):
-            value = splat(features, 0) if gradient is None else load(space.components, slot)
+            value, slot = splat(features, 0), (lane - first_lane) * tile_size + component * LANES
+            if gradient is not None:
+                value = load(space.components, (lane - first_lane) * components + component * LANES)
+                if space.negligible:
+                    matters, value = where_above(
+                        value * load(values, slot), splat(values, space.negligible), value
+                    )
+                    if not matters:
+                        continue
             first, last = word_left * word_stride + lane, word_right * word_stride + lane + last_word
             left, right = (
                 wide_base + wide_left * wide_stride + lane,
@@ -183,10 +215,12 @@ def _splits(
                     for split in range(2, width - 1):
                         one, other = left + at(row, split), right + at(row, width - split) + split * count
                         factor = load(scales, scale + (split - 1) * LANES)
+                        if gradient is None:
+                            prefetch(features, one + next_left)
+                            prefetch(features, other + next_right)
                         value = _split(features, gradient, one, other, factor, value, viterbi)
             if gradient is None:
-                store(space.components, slot, value)
-            slot += components * LANES
+                store(values, slot, value)
 
 
 @inner_kernel
@@ -215,7 +249,7 @@ def inside_pass(
                     _splits(
                         program, stages, space, batch, (width, lane, min(lanes, lane + run)), None, viterbi
                     )
-                components = space.components[lane % run * stage[COMPONENTS, 0] :]
+                components = _values(stages, space, width, lane - lane % run, lane)[0]
                 multiply(program, stage[PARENT], components, bottom, np.int64(LANES), viterbi)
             _rescale(space, bottom, stage[BOTTOMS, 0], row[width] + lane)
             if stage[UNARY, 0] >= 0:
