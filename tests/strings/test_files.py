@@ -161,3 +161,7 @@ def test_strings_without_weight_are_reported(cli, write):
     result = cli("strings", "logprob", write(MACHINE), input="1\n0\n")
     assert result.stdout.split()[0] == "-inf"
     assert "without a positive weight: 1" in result.stderr
+
+
+def test_spice_prefixes_need_no_header(write):
+    assert strings.read_strings(write("3 0 1 3\n0\n"), "pautomac") == [("0", "1", "3"), ()]

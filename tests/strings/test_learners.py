@@ -95,3 +95,9 @@ def test_auto_beats_the_paper_on_a_competition_problem(shared):
         51.2243, abs=1e-4
     )
     assert strings.score(model, test, solution).perplexity < 51.251
+
+
+def test_unseen_symbols_get_the_share_of_those_seen_once():
+    train = [["the", f"word{index}"] for index in range(50)] + [["the", "cat"]] * 150
+    following = strings.baum_welch(train, 3).next_symbol(["the"])
+    assert 0.1 < following[strings.UNKNOWN] < 0.25

@@ -49,9 +49,14 @@ def _find_candidates(
     searches = [Search(sample, tied, max_states, own) for tied, own in zip((False, True), random.spawn(2))]
     found: list[Candidate] = []
     budget, spent, record, idle = _BUDGET * effort, 0.0, -np.inf, 0
+
+    def cancel() -> None:
+        for search in searches:
+            search.cancelled = True
+
     with progress("searching", 100, "%") as advance:
         while spent < budget:
-            for sizes in thread_map(Search.cycle, searches, n_jobs):
+            for sizes in thread_map(Search.cycle, searches, n_jobs, cancel):
                 found.extend(sizes)
             best = max(map(_evidence, searches))
             record, idle = (best, 0) if best > record + NOTABLE_GAIN else (record, idle + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from .wfa import WFA, check_rank
 
 #: The numbers of states that are tried on held-out strings, until one does worse than the one before.
 _RANKS = (1, 2, 4, 8, 12, 16, 24, 32, 48, 64)
+#: Iterations between two chances to show progress, or to be interrupted.
+_SLICE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +39,26 @@ class Fit:
         return model.learnt(method, sample, **details, iterations=self.iterations, stopped=reason)
 
 
-def iterate(counts: Floats, sample: Sample, max_iter: int, tol: float) -> Fit:
-    """EM from a loop of counts or probabilities, until a step gains less than ``tol`` a symbol."""
-    last, least = -np.inf, tol * sample.frequencies.sum()
-    for iteration in range(1, max_iter + 1):
+def _advance(fit: Fit, sample: Sample, max_iter: int, tol: float) -> Fit:
+    while fit.iterations < max_iter and not fit.converged:
         # The floor keeps a string possible when the start rules it out.
-        expectation = expect(maximise(counts, tied=False, floor=1e-6), sample)
-        counts, gain, last = expectation.counts, expectation.loglikelihood - last, expectation.loglikelihood
-        if abs(gain) < least:
-            return Fit(counts, last, iteration, True)
-    return Fit(counts, last, max_iter, False)
+        step = expect(maximise(fit.counts, tied=False, floor=1e-6), sample)
+        converged = abs(step.loglikelihood - fit.loglikelihood) < tol * sample.frequencies.sum()
+        fit = Fit(step.counts, step.loglikelihood, fit.iterations + 1, converged)
+    return fit
+
+
+def iterate(starts: list[Floats], sample: Sample, max_iter: int, tol: float, n_jobs: int | None) -> list[Fit]:
+    """EM from each loop of counts or probabilities, until a step gains less than ``tol`` a symbol."""
+    fits = [Fit(counts, -np.inf, 0, False) for counts in starts]
+    with progress("Baum-Welch", max_iter) as advance:
+        for done in range(0, max_iter, _SLICE):
+            until = min(done + _SLICE, max_iter)
+            fits = thread_map(partial(_advance, sample=sample, max_iter=until, tol=tol), fits, n_jobs)
+            advance(until - done)
+            if all(fit.converged for fit in fits):
+                break
+    return fits
 
 
 def check_stopping(max_iter: int, tol: float) -> None:
@@ -71,22 +84,18 @@ def baum_welch(
         raise TreecompressError(f"n_init must be at least 1, not {n_init}")
 
     def best_fit(part: Sample, states: int, tol: float) -> Fit:
-        def restart(own: np.random.Generator) -> Fit:
-            noise = own.gamma(0.5, size=(len(part.frequencies), states, states))
-            return iterate(noise * (part.frequencies[:, None, None] + 1), part, max_iter, tol)
-
-        return max(thread_map(restart, random.spawn(n_init), n_jobs), key=lambda fit: fit.loglikelihood)
+        shape = n_init, len(part.frequencies), states, states
+        starts = random.gamma(0.5, size=shape) * (part.frequencies[:, None, None] + 1)
+        return max(iterate(list(starts), part, max_iter, tol, n_jobs), key=lambda fit: fit.loglikelihood)
 
     if rank:
         return best_fit(sample, rank, tol).learnt("baum-welch", sample)
     fitted, held_out = sample.hold_out(0.25, random)
     fits, scores = [], [-np.inf]
-    ranks = [states for states in _RANKS if len(sample.alphabet) * states**2 <= 1 << 21]
-    with progress("choosing the rank", len(ranks)) as advance:
-        for states in ranks:
-            fits.append(best_fit(fitted, states, 100 * tol))
-            scores.append(fits[-1].likelihood_of(held_out))
-            advance(1)
-            if scores[-1] <= max(scores[:-1]):
-                break
-    return iterate(fits[np.argmax(scores[1:])].counts, sample, max_iter, tol).learnt("baum-welch", sample)
+    for states in _RANKS:
+        fits.append(best_fit(fitted, states, 100 * tol))
+        scores.append(fits[-1].likelihood_of(held_out))
+        if scores[-1] <= max(scores[:-1]) or len(sample.alphabet) * states**2 > 1 << 20:
+            break
+    (fit,) = iterate([fits[np.argmax(scores[1:])].counts], sample, max_iter, tol, 1)
+    return fit.learnt("baum-welch", sample)

@@ -78,10 +78,13 @@ def complexity(counts: Floats, tied: bool) -> float:
 
 def smooth(counts: Floats, tied: bool) -> Floats:
     """Probabilities for new strings: a row keeps for unseen events what Good-Turing suggests for its table."""
+    emissions, moves, initial = _tables(counts, tied)
+    # The symbols that were seen once show which states bring new ones.
+    emissions[:, -2] += emissions[:, :-2] @ (np.round(emissions[:, :-2].sum(axis=0)) == 1)
     tables = []
-    for table, base in zip(_tables(counts, tied), _bases(counts)):
-        singletons = np.count_nonzero((table > 0.5) & (table < 1.5))
-        reserve = (singletons + 0.1) / max(np.count_nonzero(row_sums(table) > 0.5), 1)
+    for table, base in zip((emissions, moves, initial), _bases(counts)):
+        singletons = int(np.count_nonzero((table > 0.5) & (table < 1.5)))
+        reserve = (singletons + 0.1) / max(int(np.count_nonzero(row_sums(table) > 0.5)), 1)
         tables.append(_normalised(table + reserve * base))
     return _loop(*tables)
 

@@ -79,7 +79,9 @@ def _from_zip(path: PathLike, data: bytes) -> WFA:
         raise TreecompressError(f"the arrays cannot be read as numbers ({error})") from None
     if missing := [name for name in _HMM_ARRAYS[:3] if name not in arrays]:
         raise TreecompressError(f"neither a model file nor an HMM: it has no array named {missing[0]}")
-    return WFA.from_hmm(**{name: arrays[name] for name in _HMM_ARRAYS if name in arrays})
+    return WFA.from_hmm(
+        arrays["startprob"], arrays["transmat"], arrays["emissionprob"], arrays.get("stopprob")
+    )
 
 
 def _from_machine(path: PathLike, text: str) -> WFA:

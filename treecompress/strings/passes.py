@@ -127,7 +127,7 @@ def _walk_trie(
                 store(backward, here + width + column, splat(steps, 0))
             rescale[depth], row_ends[depth + 1] = scale, last
             logs[depth + 1] = logs[depth] + np.log(probability)
-            visited += np.int64(last - first) + 6
+            visited += int(np.int64(last - first)) + 6
             depth += 1
         here = depth * width
         probability = _dot(forward, here, emissions, stop, width)

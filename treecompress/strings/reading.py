@@ -7,9 +7,10 @@ import numpy as np
 from ..base.arrays import Floats
 from ..base.errors import InputError, TreecompressError
 from ..base.files import PathLike, read_text, split_tokens
+from .sample import MAX_SYMBOLS
 
 FORMATS = ("pautomac", "text")
-_HEADER = re.compile(r"\s*\d+[ \t]+\d+[ \t]*(\n|$)", re.ASCII)
+_HEADER = re.compile(r"\s*\d{1,18}[ \t]+\d{1,18}[ \t]*(\n|$)", re.ASCII)
 
 
 def _is_number(token: str) -> bool:
@@ -31,10 +32,9 @@ def _check_count(path: PathLike, records: list[tuple[int, list[str]]], what: str
 
 def _read_pautomac(path: PathLike, text: str) -> list[tuple[str, ...]]:
     records, hint = _records(text), "; for plain text, give --format text"
-    if len(records[0][1]) != 2 or not all(map(_is_number, records[0][1])):
-        raise InputError(path, "expected a header of two integers: strings and symbols", records[0][0])
-    size, names, strings = int(records[0][1][1]), {}, []
-    for line, (length, *symbols) in records[1:]:
+    has_header = bool(_HEADER.match(text))  # some of SPiCe's files of prefixes have none
+    size, names, strings = int(records[0][1][1]) if has_header else MAX_SYMBOLS, {}, []
+    for line, (length, *symbols) in records[has_header:]:
         if not _is_number(length) or int(length) != len(symbols):
             cause = f"the line starts with {length[:20]!r}, but {len(symbols)} symbols follow{hint}"
             raise InputError(path, cause, line)
@@ -46,7 +46,8 @@ def _read_pautomac(path: PathLike, text: str) -> list[tuple[str, ...]]:
                     )
                 names[symbol] = str(int(symbol))
         strings.append(tuple(map(names.__getitem__, symbols)))
-    _check_count(path, records, "strings", hint)
+    if has_header:
+        _check_count(path, records, "strings", hint)
     return strings
 
 

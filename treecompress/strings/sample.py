@@ -14,6 +14,8 @@ from ..base.errors import LimitError, TreecompressError
 #: The symbol that stands for all those that training did not see.
 UNKNOWN = "<unk>"
 MAX_SYMBOLS = 1_000_000
+#: The longest string that is learnt from, or sampled.
+MAX_LENGTH = 1_000_000
 #: Symbols are compared as text, so ``3`` and ``"3"`` are one symbol, and ``"abc"`` is three.
 String = Sequence[str | int]
 
@@ -46,6 +48,8 @@ class Sample:
         tally = Counter(map(tuple, strings))
         if not tally:
             raise TreecompressError("there are no strings to learn from")
+        if (longest := max(map(len, tally))) > MAX_LENGTH:
+            raise LimitError(f"a string has {longest:,} symbols; the limit is {MAX_LENGTH:,}")
         seen = set(chain.from_iterable(tally))
         # Shorter names first, so that numbers come in their own order.
         alphabet = (*sorted({*map(str, seen)} - {UNKNOWN}, key=lambda name: (len(name), name)), UNKNOWN)

@@ -1,6 +1,7 @@
 """Structure search for a probabilistic automaton: split states, fit, let edges die, merge states, repeat."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,6 +80,7 @@ class Search:
     cycles: int = 0
     stalls: int = 0  # cycles since the evidence last rose
     work: float = 0.0
+    cancelled: bool = False  # set from another thread
 
     @property
     def _largeness(self) -> float:
@@ -124,6 +126,8 @@ class Search:
         return Candidate(counts, self.tied, last - _COMPLEXITY_WEIGHT * complexity(counts, self.tied))
 
     def _expect(self, loop: Floats, sample: Sample, beam: float) -> Expectation:
+        if self.cancelled:
+            raise CancelledError
         expectation = expect(loop, sample, beam)
         self.work += expectation.work
         return expectation
@@ -147,6 +151,7 @@ class Search:
             self.sample.frequencies.sum(),
         )
         parts = int(np.clip(symbols // wanted, 1, self.sample.size))
+        wanted = max(wanted, symbols / self.sample.size)  # and at least one string
         steps = max(60, int(schedule.steps * min(schedule.symbols * self._largeness**2, symbols) / wanted))
         batches = self.sample.divide([1] * parts, self.random)
         for step in range(steps):

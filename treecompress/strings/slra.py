@@ -15,8 +15,8 @@ from ..base.report import progress
 from .baum_welch import check_stopping
 from .norms import check_convergence, gram
 from .sample import Sample, String
-from .spectral import spectral
-from .wfa import WFA
+from .spectral import SMALL_MODEL, spectral
+from .wfa import WFA, check_rank
 
 
 @reassociating_kernel
@@ -102,6 +102,7 @@ def slra(
     from scipy.optimize import minimize
 
     sample = Sample.of(strings)
+    check_rank(rank, len(sample.alphabet), SMALL_MODEL)  # L-BFGS holds some forty copies of the weights
     check_stopping(max_iter, tol)
     start = spectral(sample, rank, statistic=statistic, random_state=random_state)
     states, matrices = start.states, start.matrices

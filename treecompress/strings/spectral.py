@@ -18,8 +18,12 @@ from .wfa import WFA, check_rank
 BASIS_SIZE = 3000
 #: The largest rank that is tried on held-out strings.
 MAX_RANK = 80
+#: The most that symbols x rank x rank may be there.
+SMALL_MODEL = 1 << 22
 #: What a held-out string without a positive weight costs beyond the trigram model's value, in nats.
 _PENALTY = 10
+#: Repetitive strings would otherwise put thousands of basis strings at every position.
+_LONGEST_SUBSTRING = 24
 
 
 def _singular_triples(block: Sparse, rank: int) -> tuple[Floats, Floats, Floats]:
@@ -53,6 +57,8 @@ class Spectrum:
         size: int | None = BASIS_SIZE,
         length: int | None = None,
     ) -> "Spectrum":
+        if length is None and statistic != "string":
+            length = _LONGEST_SUBSTRING
         hankel = Hankel.of(sample, statistic, size, length)
         block = hankel.block()
         if not block.nnz:
@@ -99,7 +105,7 @@ def choose_rank(
     median = np.quantile(held_out.lengths, 0.5, weights=held_out.counts, method="inverted_cdf")
     short = np.flatnonzero(held_out.lengths <= max(median, 3))
     held_out = held_out.take(short, held_out.counts[short])
-    most = int(np.clip(isqrt((1 << 22) // len(sample.alphabet)), 1, MAX_RANK))
+    most = int(np.clip(isqrt(SMALL_MODEL // len(sample.alphabet)), 1, MAX_RANK))
     spectrum = Spectrum.of(fitted, most, statistic, size, length)
     fallback = Trigram.of(fitted).logprob(held_out.symbols, held_out.offsets)
     credits, best = [], 0

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from ..base.arrays import Floats
 from ..base.errors import LimitError, TreecompressError
 from ..base.report import log, progress
-from ..base.threads import thread_map
 from .baum_welch import check_stopping, iterate
 from .prefix_form import prefix_forms
 from .sample import Sample, String
@@ -88,8 +86,7 @@ def spectral_bw(
     if rank and starts[0].rank < rank:
         log.info("rank %d is the highest at which the spectral solution can be normalised", starts[0].rank)
     for iterations, share in _STAGES:
-        stage = partial(iterate, sample=fitted, max_iter=min(iterations, max_iter), tol=tol)
-        fits = thread_map(stage, [start.counts for start in starts], n_jobs)
+        fits = iterate([start.counts for start in starts], fitted, min(iterations, max_iter), tol, n_jobs)
         order = np.argsort([-fit.likelihood_of(held_out) for fit in fits], kind="stable")
         starts = [
             replace(starts[index], counts=fits[index].counts)
@@ -97,4 +94,4 @@ def spectral_bw(
         ]
     (best,) = starts
     details = {"rank": best.rank, "extensions": best.extensions, "negative_weight": best.negative_weight}
-    return iterate(best.counts, sample, max_iter, tol).learnt("spectral-bw", sample, **details)
+    return iterate([best.counts], sample, max_iter, tol, 1)[0].learnt("spectral-bw", sample, **details)

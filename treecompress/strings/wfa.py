@@ -14,21 +14,19 @@ from ..base.arrays import Floats, Ints, Sparse
 from ..base.errors import DivergenceError, LimitError, TreecompressError
 from ..base.files import PathLike
 from ..base.jit import kernel
-from .sample import UNKNOWN, Sample, String, flatten
+from .sample import MAX_LENGTH, UNKNOWN, Sample, String, flatten
 from .trigram import Trigram
 
 #: The most that symbols x states x states may be, where an automaton is held as dense matrices.
 MAX_WEIGHTS = 1 << 25
 MAX_STATES = 4096
-#: The longest string that ``WFA.sample`` draws.
-MAX_SAMPLE_LENGTH = 1_000_000
 
 
-def check_rank(rank: int | None, symbols: int) -> None:
+def check_rank(rank: int | None, symbols: int, max_weights: int = MAX_WEIGHTS) -> None:
     if rank is not None and rank < 1:
         raise TreecompressError(f"the rank must be at least 1, not {rank}")
-    if rank is not None and (rank > MAX_STATES or symbols * rank**2 > MAX_WEIGHTS):
-        most = min(MAX_STATES, int((MAX_WEIGHTS / symbols) ** 0.5))
+    if rank is not None and (rank > MAX_STATES or symbols * rank**2 > max_weights):
+        most = min(MAX_STATES, int((max_weights / symbols) ** 0.5))
         raise LimitError(f"{rank:,} states are too many for {symbols:,} symbols: the limit is {most:,}")
 
 
@@ -244,7 +242,7 @@ class WFA:
     def _draw(self, count: int, random: np.random.Generator) -> list[tuple[str, ...]]:
         strings: list[list[str]] = [[] for _ in range(count)]
         unfinished, vectors = np.arange(count), np.tile(self.initial, (count, 1))
-        for _ in range(MAX_SAMPLE_LENGTH):
+        for _ in range(MAX_LENGTH):
             bounds = np.cumsum((vectors @ self._outcomes.T).clip(0), axis=1)
             drawn = (bounds[:, :-1] <= random.random((len(bounds), 1)) * bounds[:, -1:]).sum(axis=1)
             going = drawn < len(self.alphabet)
@@ -258,7 +256,7 @@ class WFA:
             placed = csr_array((vectors.ravel(), columns, rows), (len(drawn), self.transitions.shape[0]))
             vectors = (placed @ self.transitions).toarray()
             vectors /= np.abs(vectors).max(axis=1, keepdims=True)
-        raise LimitError(f"a sampled string has not ended after {MAX_SAMPLE_LENGTH:,} symbols")
+        raise LimitError(f"a sampled string has not ended after {MAX_LENGTH:,} symbols")
 
     def save(self, path: PathLike) -> None:
         table = self.transitions
