@@ -77,10 +77,9 @@ def sweep(source: str, dev: str, output: str, seed: int, reading: dict[str, Any]
 @click.option(
     "-o", "--output", default="treecompress-demo", type=_folder, metavar="DIR", help="For the results."
 )
-@options.jobs
-def demo(output: str, n_jobs: int) -> None:
+def demo(output: str) -> None:
     """Induce a grammar from a small synthetic treebank, reduce it by every method and plot the results."""
     from ..experiments.demo import TITLE, demo
 
     click.echo(TITLE)
-    _print_sweep(demo(output, n_jobs), output)
+    _print_sweep(demo(output), output)

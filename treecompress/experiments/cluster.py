@@ -1,6 +1,5 @@
 """Work on a Dask cluster. Importing this module needs the ``cluster`` extra."""
 
-import pickle
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -27,11 +26,7 @@ class _Resident(distributed.WorkerPlugin):
     """A function with its data. The scheduler hands it once to each worker, late and restarted ones too."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.pickled = pickle.dumps(function, pickle.HIGHEST_PROTOCOL)
-
-    def setup(self, worker: Any) -> None:
-        self.function = pickle.loads(self.pickled)
-        del self.pickled
+        self.function = function
 
 
 def _call(name: str, item: Any) -> Any:

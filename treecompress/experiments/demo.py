@@ -11,7 +11,7 @@ from .sweep import sweep
 TITLE = "A synthetic treebank: its PCFG, reduced by every method"
 
 
-def demo(output: PathLike, n_jobs: int | None = -1) -> Sweep:
+def demo(output: PathLike) -> Sweep:
     """Write the treebank, its grammar and a sweep of that grammar into a folder."""
     folder = Path(output)
     folder.mkdir(parents=True, exist_ok=True)
@@ -20,4 +20,4 @@ def demo(output: PathLike, n_jobs: int | None = -1) -> Sweep:
             stream.write(Path(__file__).with_name(f"{split}.mrg").read_bytes())
     model = induce(read_treebank(folder / "synthetic-train.mrg"))
     model.save(folder / "synthetic.npz")
-    return sweep(model, folder / "synthetic-dev.mrg", folder, n_jobs=n_jobs, title=TITLE)
+    return sweep(model, folder / "synthetic-dev.mrg", folder, n_jobs=1, title=TITLE)  # too small for threads

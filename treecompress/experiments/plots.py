@@ -97,10 +97,10 @@ def _finish(axes: Any, plot: Plot, log_x: bool) -> None:
     if log_x:
         axes.set_xscale("log")
         low, high = axes.get_xlim()
-        if high < 30 * low:  # too few powers of ten to read a place from
-            axes.xaxis.get_minor_locator().set_params(subs=(2, 3, 5) if high > 4 * low else "auto")
+        if high < 100 * low:  # too few powers of ten to read a place from
+            axes.xaxis.get_minor_locator().set_params(subs=(2, 5) if high > 4 * low else "auto")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.xaxis.set_minor_formatter(EngFormatter(sep="") if high < 30 * low else NullFormatter())
+        axes.xaxis.set_minor_formatter(EngFormatter(sep="") if high < 100 * low else NullFormatter())
     if plot.log_y:
         axes.set_yscale("log")
         low, high = axes.get_ylim()

@@ -28,10 +28,12 @@ _SHOWN = {
     "sentences_per_cpu_second": ("sent/CPU s", ",.0f"),
 }
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em; color: #222; background: #fff }
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 75em; padding: 0 1em;
+  color: #222; background: #fff }
 h1 { overflow-wrap: anywhere } img { width: 24em; max-width: 100% } div { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .15em .8em; text-align: right; border-bottom: 1px solid #ddd } :is(th, td):first-child { text-align: left }
+th, td { padding: .15em .8em; text-align: right; border-bottom: 1px solid #ddd }
+:is(th, td):first-child { text-align: left }
 """
 _LEGEND = """Parameters are non-zero transition weights, without lexicon and read-out. A rank counts states for the
 SVTA methods, components for the CP methods and rules for prune. Perplexity is per word, with weights divided by the

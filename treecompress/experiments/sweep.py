@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from ..base.errors import TreecompressError
 from ..base.files import PathLike
 from ..base.report import log, progress
@@ -67,7 +69,7 @@ def sweep(
     records = {task: record for task in tasks if (record := finished.get(keys[task]))}
     if records:
         log.info("resuming: %d of %d points are finished", len(records), len(tasks))
-    with progress("sweep", len(tasks) - len(records), " points") as advance:
+    with progress("sweep", len(tasks) - len(records), " points") as advance, threadpool_limits(threads):
         for task, record in _run(job, [task for task in tasks if task not in records], scheduler):
             if "f1" in record["point"]:  # a refusal may not hold on another machine
                 finished.put(keys[task], record)

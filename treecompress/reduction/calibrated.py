@@ -6,6 +6,7 @@ relies on it, however improbable its sentence is.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,11 @@ from ..parsing.program import Compiled
 from ..parsing.sampling import sample
 from .truncation import DenseTruncations, LabelTruncations, label_groups, require_room
 
-_LONGEST = 60  # words; longer sentences cost far more and tell no more
+# Chosen on GUM's dev trees.
+_POWER = 0.2  # importance grows as this power of a state's expected count
+_PHRASE, _HELPER = 1.4, 0.6  # importance, where a tag's is 1
+
+_LONGEST = 40  # words; longer sentences cost far more and tell no more
 _LEAST_POSTERIOR = 1e-3
 _SENTENCES_AT_ONCE = 50
 
@@ -48,21 +53,33 @@ class _Weighting:
     sums: _Pair  # (states,) each: summed over all trees
     group: Ints  # (states,) each group's part of a vector is scaled by itself
 
-    def scaled(self, spans: _Pair, products: Floats) -> _Pair:
-        """``products`` is each state's share of each span's posterior."""
-        members: Sparse = csr_array((np.ones(len(self.group)), (np.arange(len(self.group)), self.group)))
-        sizes = [np.abs(vectors * other) @ members for vectors, other in zip(spans, self.sums[::-1])]
-        root = np.abs(products @ members * sizes[0] * sizes[1]) ** 0.25
+    @cached_property
+    def _members(self) -> Sparse:
+        return csr_array((np.ones(len(self.group)), (np.arange(len(self.group)), self.group)))
+
+    def scaled(self, spans: _Pair, shares: Floats) -> _Pair:
+        """``shares`` holds each state's part of each span's posterior."""
+        sizes = [np.abs(vectors * other) @ self._members for vectors, other in zip(spans, self.sums[::-1])]
+        root = (np.abs(shares @ self._members) * sizes[0] * sizes[1]) ** 0.25
         return _Pair(*(vectors * _ratio(root, size)[:, self.group] for vectors, size in zip(spans, sizes)))
+
+
+def _prior(own: Floats, other: Floats) -> Floats:
+    """One side's diagonal from an average sentence in which each span's state is beyond doubt."""
+    return _ratio(np.abs(own * other) ** 0.75, other) ** 2
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom != 0)
 
 
-def _prior(own: Floats, other: Floats) -> Floats:
-    """The Gram matrix's diagonal from one sentence in which every span is one state, and known to be."""
-    return _ratio(np.abs(own * other) ** 0.75, other) ** 2
+def _importance(model: Model, member: Automaton, counts: Floats) -> Floats:
+    """Losing a state that shows a phrase costs a bracket outright; a tag or a helper often has a stand-in."""
+    if member.readout.inside is not None:
+        return np.ones(member.states)
+    depth = np.array([len(chain) for chain in model.labels])[member.readout.label]
+    is_tag = (depth == 1) & (member.lexicon.total() != 0)
+    return np.where(is_tag, 1, np.where(depth > 0, _PHRASE, _HELPER)) * np.abs(counts) ** _POWER
 
 
 def calibrated_svta(
@@ -71,34 +88,38 @@ def calibrated_svta(
     *,
     text: Iterable[Sequence[str]] | None = None,
     by_label: bool = False,
-    n_sentences: int = 1000,
-    prior: float = 1.0,
+    n_sentences: int = 2000,
+    prior: float | None = None,
     random_state: int = 0,
     n_jobs: int | None = 1,
 ) -> DenseTruncations | LabelTruncations:
     """Balance one member on up to ``n_sentences`` of ``text``, or on as many sampled from the member.
 
     Every state also counts for itself, ``prior`` times as often as the grammar expects it in that many
-    sentences, so one that the text lacks is not destroyed.
+    sentences, so one that the text lacks is not destroyed. The default is 1, or 0.1 by label.
     """
     require_room(member, "calibrated SVTA")
     group = label_groups(model, member) if by_label else np.zeros(member.states, int)
     alone, sums, closure = replace(model, members=(member,)), expectations(member), member.closure
     sentences, compiled = _sentences(alone, text, n_sentences, random_state), Compiled(alone)
     bottoms, tops = _Pair(sums.bottom_inside, sums.bottom_outside), _Pair(sums.top_inside, sums.top_outside)
+    # Over unlabelled trees the unary layer stands between the two sides; by label, it has a pair on each.
+    across = _Weighting(_Pair(tops.inside, bottoms.outside), group)
+    layers = [replace(across, sums=total) for total in (bottoms, tops)][: 2 if member.unary else 1]
 
     def vectors(sentence: list[int]) -> _Pair:
         found = chart(compiled, 0, sentence, "mbr")
         inside, outside = found.bottom.astype(float), found.top_outside.astype(float)
+        # As for every other span, the root's outside is kept only for states that so many words can have.
+        level = compiled.shapes[0].wide if len(sentence) > 1 else compiled.shapes[0].word
+        outside[-1, np.setdiff1d(np.arange(member.states), level.tops)] = 0
         kept = np.abs((inside * (outside @ closure)).sum(axis=1)) > _LEAST_POSTERIOR
         inside, outside = inside[kept], outside[kept]
         below, above = _Pair(inside, outside @ closure), _Pair(inside @ closure.T, outside)
-        if not by_label:  # the unary layer stands between the two sides
-            across = _Weighting(_Pair(tops.inside, bottoms.outside), group)
+        if not by_label:
             return across.scaled(_Pair(inside, outside), below.inside * below.outside)
-        layers = [(bottoms, below), (tops, above)][: 2 if member.unary else 1]
         parts = [
-            _Weighting(total, group).scaled(spans, spans.inside * spans.outside) for total, spans in layers
+            layer.scaled(spans, spans.inside * spans.outside) for layer, spans in zip(layers, (below, above))
         ]
         return _Pair(*map(np.concatenate, zip(*parts)))
 
@@ -122,10 +143,12 @@ def calibrated_svta(
         diagonals += [_prior(*tops), _prior(*bottoms[::-1])]
     each = np.arange(member.states)
     grams /= used
-    grams[:, each, each] += prior * diagonals
+    grams[:, each, each] += diagonals * ((0.1 if by_label else 1.0) if prior is None else prior)
     notes = {"calibration": "sampled" if text is None else "text", "sentences": used}
     if by_label:
         return LabelTruncations.of(member, group, grams[0], grams[1], notes)
+    stretch = np.sqrt(_importance(model, member, sums.bottom_counts + sums.top_counts))
+    grams *= np.outer(stretch, stretch)
     return DenseTruncations.of(member, grams[0], grams[1], notes)
 
 

@@ -69,7 +69,7 @@ def _solve(
                 ) from None
             if value < 1e-100:
                 raise
-            value *= 0.7  # recursion that is too deep for the probe to see
+            value = float(f"{0.7 * value:.3g}")  # recursion that is too deep for the probe to see
     notes: dict[str, Any] = {"gamma": value}
     for name, report in ("trees", upward), ("contexts", downward):
         notes[name] = {key: item if math.isfinite(item) else None for key, item in asdict(report).items()}

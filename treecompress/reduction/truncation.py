@@ -23,8 +23,10 @@ USE_KL_CP = "--method kl-cp stays sparse"
 _SQUARE_MATRICES = 14
 # A dense tensor is also held as a sparse matrix, and laid out for the parser.
 _TENSOR_COPIES = 5
+_FLOATS_FOR_A_RULE = 16  # its indices too, and their sorted copies
 # Read-out rows that a sentence is expected to use less often than this are not lifted.
 _NEGLIGIBLE = 1e-6
+_ROUNDING = 1e-12  # a state's part in a direction
 
 
 def require_room(automaton: Automaton, method: str, rank: int | None = None) -> None:
@@ -37,8 +39,26 @@ def require_room(automaton: Automaton, method: str, rank: int | None = None) -> 
         require_memory(_TENSOR_COPIES * states**3, f"a dense tensor of {states:,} states", USE_KL_CP)
 
 
+class _Spectrum:
+    singular_values: Any
+    notes: dict[str, Any]
+
+    @property
+    def largest(self) -> int:
+        return len(self.singular_values)
+
+    def near_lossless(self) -> int:
+        """The rank that leaves out a negligible share of the spectrum.
+
+        The l2 spectrum falls steeply where states still matter for parsing, so its tail has to be far smaller.
+        """
+        power, tail = (1, 3e-5) if "gamma" in self.notes else (2, 1e-4)
+        kept = np.cumsum(self.singular_values**power)
+        return int(np.searchsorted(kept, (1 - tail) * kept[-1])) + 1
+
+
 @dataclass(frozen=True, eq=False)
-class DenseTruncations:
+class DenseTruncations(_Spectrum):
     """An automaton in its balanced basis over unlabelled trees."""
 
     source: Automaton
@@ -52,15 +72,16 @@ class DenseTruncations:
         """From the Gram matrices of the bottom vectors and of the top's outside vectors."""
         basis = balance(bottoms, outsides, source.closure)
         _require_weight(basis.rank)
+        # Where word states and phrase states never mix, exact zeros let the parser skip most of the tensor.
+        tops = ((source.closure @ bottoms) * source.closure).sum(axis=1)
+        below = ((source.closure.T @ outsides) * source.closure.T).sum(axis=1)
+        for side, squares in (basis.inside, tops), (basis.outside, below):
+            side[side**2 * np.abs(squares)[:, None] < _ROUNDING**2 * basis.singular_values] = 0
         return cls(source, basis, notes)
 
     @property
     def singular_values(self) -> Floats:
         return self.basis.singular_values
-
-    @property
-    def largest(self) -> int:
-        return self.basis.rank
 
     def truncate(self, rank: int) -> Automaton:
         """The dense automaton of the first ``rank`` states, with any unary layer folded in."""
@@ -106,7 +127,7 @@ def _lifted_rows(source: Automaton) -> Readout:
 
 
 @dataclass(frozen=True, eq=False)
-class LabelTruncations:
+class LabelTruncations(_Spectrum):
     """An automaton balanced inside each group of states. One threshold allots states to the groups."""
 
     source: Automaton
@@ -115,6 +136,7 @@ class LabelTruncations:
     outside: Sparse
     label: Ints  # (directions,)
     group: Ints
+    state_group: Ints  # (states,)
     notes: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -129,22 +151,23 @@ class LabelTruncations:
         _require_weight(len(values))
         order = np.argsort(-values, kind="stable")
         owner = np.repeat([block[0] for block in blocks], [basis.rank for basis in bases])[order]
-        inside, outside = (
-            csr_array(block_diag([coo_array(getattr(basis, side)) for basis in bases]))[np.argsort(states)][
-                :, order
-            ]
-            for side in ("inside", "outside")
+        sides = [[coo_array(basis.inside) for basis in bases], [coo_array(basis.outside) for basis in bases]]
+        inside, outside = (csr_array(block_diag(side))[np.argsort(states)][:, order] for side in sides)
+        return cls(
+            source, values[order], inside, outside, source.readout.label[owner], group[owner], group, notes
         )
-        return cls(source, values[order], inside, outside, source.readout.label[owner], group[owner], notes)
-
-    @property
-    def largest(self) -> int:
-        return len(self.singular_values)
 
     def truncate(self, rank: int) -> Automaton:
-        """The automaton of the ``rank`` largest directions. It stays sparse, and its states own labels."""
-        source, kept = self.source, np.argsort(self.group[: checked_rank(rank)], kind="stable")
+        """The automaton of the ``rank`` largest directions. Its states own their labels."""
+        source, order = self.source, np.arange(self.largest)
+        _, firsts = np.unique(self.group, return_index=True)
+        if checked_rank(rank) >= 2 * len(firsts):  # there is room to keep every label alive
+            order = np.concatenate([firsts, np.delete(order, firsts)])
+        kept = order[:rank][np.argsort(self.group[order[:rank]], kind="stable")]
         inside, outside = self.inside[:, kept], self.outside[:, kept]
+        require_memory(
+            _FLOATS_FOR_A_RULE * self._rules(self.group[kept]), f"SVTA by label at rank {rank}", USE_KL_CP
+        )
         return Automaton(
             source.root @ outside,
             source.lexicon.project(inside),
@@ -152,6 +175,16 @@ class LabelTruncations:
             Readout(self.label[kept]),
             source.unary and _project_layer(source.unary, inside, outside),
         )
+
+    def _rules(self, kept_groups: Ints) -> float:
+        """Each triple of groups that has a rule becomes a full block of rules."""
+        if isinstance(self.source.transitions, CPFactors):
+            return 0
+        rules, size = Entries.of(self.source.transitions.factored), self.state_group.max() + 1
+        parent, left, right = (self.state_group[states] for states in rules[:3])
+        triples = np.unique(np.ravel_multi_index((parent, left, right), (size,) * 3))
+        counts = np.bincount(kept_groups, minlength=size).astype(float)
+        return float(counts[np.array(np.unravel_index(triples, (size,) * 3))].prod(axis=0).sum())
 
 
 def _project_blocks(transitions: Transitions, parents: Sparse, children: Sparse) -> Transitions:

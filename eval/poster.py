@@ -1,0 +1,42 @@
+"""The experiment of Rabusseau, Balle and Cohen (2016) on GUM and CRAFT, with every reduction method.
+
+python -m eval.poster DATA OUTPUT [--images docs/images]
+
+The grammar is the order-0 PCFG of the training trees, and the figures are on dev sentences of up to 40
+words. Finished points are kept under OUTPUT, so a second run resumes.
+"""
+
+from pathlib import Path
+
+import click
+
+import treecompress as tc
+from corpora.splits import read_split
+
+PANELS = ("f1", "perplexity", "l2", "speed", "paper_perplexity", "spectrum")
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True))
+@click.argument("output", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--corpus", "corpora", multiple=True, default=["gum", "craft"])
+@click.option("--method", "methods", multiple=True, help="By default, all.")
+@click.option(
+    "--images", type=click.Path(exists=True, path_type=Path), help="Also write one figure a corpus here."
+)
+@click.option("--jobs", default=1)
+def main(
+    data: str, output: Path, corpora: list[str], methods: list[str], images: Path | None, jobs: int
+) -> None:
+    for name in corpora:
+        grammar = tc.induce(read_split(data, name, "train"), markov_h=0, markov_v=0)
+        dev = read_split(data, name, "dev", 40)
+        title = f"{name.upper()}: a PCFG of {grammar.members[0].states} states, on {len(dev):,} dev sentences"
+        result = tc.sweep(grammar, dev, output / name, methods=methods, n_jobs=jobs, title=title)
+        print(f"{title}\n{result.table()}\n", flush=True)
+        if images:
+            result.figure(*PANELS, title=title).savefig(images / f"poster-{name}.png", dpi=80)
+
+
+if __name__ == "__main__":
+    main()

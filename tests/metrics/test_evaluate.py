@@ -1,0 +1,115 @@
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import treecompress as tc
+
+GRAMMAR = """
+ROOT -> S [1.0]
+S -> X N [{}] | N Y [{}] | N N [{}]
+X -> N N [1.0]
+Y -> N N [1.0]
+N -> 'a' [0.75] | 'b' [0.25]
+"""
+GOLD = "(S (X (N a) (N a)) (N b))\n(S (N a) (Y (N a) (N a)))\n(S (N b) (N a))\n(S (N b) (N a))\n"
+WORDS = np.array([0.75**2 * 0.25, 0.75**3, 0.75 * 0.25, 0.75 * 0.25])
+
+
+@pytest.fixture
+def gold(tmp_path):
+    (tmp_path / "gold.mrg").write_text(GOLD)
+    return tmp_path / "gold.mrg"
+
+
+@pytest.fixture
+def grammar(tmp_path):
+    def write(*weights):
+        path = tmp_path / f"{weights}.pcfg"
+        path.write_text(GRAMMAR.format(*weights))
+        return path
+
+    return write
+
+
+def reweighted(model, change):
+    """The model with each binary rule's weight changed."""
+    (member,) = model.members
+    rules = replace(
+        member.transitions, weight=np.array([change.get(w, w) for w in member.transitions.weight])
+    )
+    return replace(model, members=(replace(member, transitions=rules),))
+
+
+def test_every_figure_by_hand(cli, grammar, gold):
+    result = cli("evaluate", grammar(0.5, 0.1, 0.4), gold, "--reference", grammar(0.3, 0.5, 0.2), "--json")
+    figures = json.loads(result.stdout)
+
+    assert (
+        figures["f1"] == figures["unlabelled_f1"] == figures["f1_by_length"]["1-10"] == pytest.approx(500 / 6)
+    )
+    assert figures["perplexity"] == pytest.approx(np.prod(WORDS * [0.6, 0.6, 0.4, 0.4]) ** -0.1, rel=1e-5)
+    exact, reduced = WORDS[:3] * [0.3, 0.5, 0.2], WORDS[:3] * [0.5, 0.1, 0.4]
+    assert figures["paper_perplexity"] == pytest.approx(
+        2 ** -(exact / exact.sum() @ np.log2(reduced / reduced.sum()))
+    )
+    squares = 0.75**2 + 0.25**2
+    assert figures["l2_distance"] == pytest.approx(
+        math.sqrt((0.2**2 + 0.4**2) * squares**3 + 0.2**2 * squares**2)
+    )
+    assert (figures["sentences"], figures["nonpositive"], figures["note"]) == (4, 0, None)
+    assert figures["sentences_per_second"] > 0
+
+
+def test_perplexity_does_not_see_the_total_mass(grammar, gold):
+    model = tc.load(grammar(0.5, 0.1, 0.4))
+    heavy = tc.evaluate(reweighted(model, {0.5: 5.0, 0.1: 1.0, 0.4: 4.0}), gold)
+    assert heavy["total_mass"] == pytest.approx(10)
+    assert heavy["perplexity"] == pytest.approx(tc.evaluate(model, gold)["perplexity"], rel=1e-5)
+
+
+@pytest.mark.parametrize("weight", [0.0, -0.1])
+def test_sentences_without_positive_weight_are_counted_and_charged(grammar, gold, weight):
+    model = tc.load(grammar(0.5, 0.1, 0.4))
+    figures = tc.evaluate(reweighted(model, {0.4: weight}), gold, reference=model)
+    assert figures["nonpositive"] == 2
+    expected = np.prod(WORDS[:2] * 0.6 / (0.6 + weight)) * (1 / 3**3) ** 2
+    assert figures["perplexity"] == pytest.approx(expected**-0.1, rel=1e-5)
+    assert 1 < figures["paper_perplexity"] < math.inf
+
+
+@pytest.mark.parametrize("change", [{0.4: -2.0}, {0.5: 0.0, 0.1: 0.0, 0.4: 0.0}])
+def test_a_model_without_positive_mass_has_no_perplexity(grammar, gold, change):
+    model = tc.load(grammar(0.5, 0.1, 0.4))
+    figures = json.loads(
+        json.dumps(tc.evaluate(reweighted(model, change), gold, reference=model), allow_nan=False)
+    )
+    assert figures["perplexity"] is None
+    assert "not positive" in figures["note"]
+
+
+def test_infinite_sums_are_null_with_a_reason(tmp_path):
+    (tmp_path / "g.pcfg").write_text("S -> S S [0.25] | 'a' [0.75]")
+    (tmp_path / "t.mrg").write_text("(S (S a) (S a))")
+    model = tc.load(tmp_path / "g.pcfg")
+    figures = tc.evaluate(reweighted(model, {0.25: 3.0}), tmp_path / "t.mrg", reference=model)
+    assert (figures["f1"], figures["perplexity"], figures["l2_distance"]) == (100, None, None)
+    assert "no perplexity" in figures["note"] and "no l2 distance" in figures["note"]
+
+
+def test_length_limit_and_plain_output(cli, grammar, gold):
+    lines = dict(
+        line.rsplit(maxsplit=1)
+        for line in cli("evaluate", grammar(0.5, 0.1, 0.4), gold, "--max-length", 2).stdout.splitlines()
+    )
+    assert (lines["sentences"], lines["f1, 1-10 words"], lines["l2 distance"]) == ("2", "100", "-")
+    refused = cli("evaluate", grammar(0.5, 0.1, 0.4), gold, "--max-length", 1)
+    assert refused.exit_code == 1 and "no sentence of up to 1 words" in refused.stderr
+
+
+def test_a_reference_over_other_words_is_refused(grammar, gold, tmp_path):
+    (tmp_path / "other.pcfg").write_text("S -> 'z' [1.0]")
+    with pytest.raises(tc.TreecompressError, match="vocabularies"):
+        tc.evaluate(grammar(0.5, 0.1, 0.4), gold, reference=tmp_path / "other.pcfg")
