@@ -97,3 +97,13 @@ def test_a_signed_model_needs_text():
     with pytest.raises(tc.TreecompressError, match="--text"):
         calibrated(model)
     assert calibrated(model, text=[["a"], ["b"], ["c"]]).largest == 3
+
+
+@pytest.mark.parametrize("method", ["calibrated-svta", "svta", "cp"])
+@pytest.mark.parametrize(
+    "rule", ["S -> 'a' [1.0]", f"S -> {'A ' * 42}[1.0]"], ids=["no branching", "only long"]
+)
+def test_degenerate_grammars_are_kept_whole(tmp_path, method, rule):
+    (tmp_path / "g.pcfg").write_text(f"{rule}\nA -> 'a' [1.0]")
+    model = tc.load(tmp_path / "g.pcfg")
+    assert tc.l2_distance(tc.reduce(model, method, 50), model) < 1e-6

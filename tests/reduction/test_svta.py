@@ -8,6 +8,7 @@ from tests.gram_oracles import finite_model, hankel_factors
 from tests.oracles import STORAGES, all_trees, derivations, full_tensor, plain_weight, random_model
 from treecompress.base import memory
 from treecompress.base.errors import DivergenceError, LimitError, TreecompressError
+from treecompress.formats.load import load
 from treecompress.metrics.distance import l2_distance
 from treecompress.models.automaton import Automaton, Lexicon, Readout
 from treecompress.models.model import Model
@@ -163,3 +164,9 @@ def test_helper_states_are_grouped_by_their_phrase():
     group = label_groups(model, member)
     assert len(set(group)) == 6
     assert group[4] == group[5] != group[6] == group[7]
+
+
+def test_auto_keeps_the_small_trees_of_a_grammar_without_recursion(tmp_path):
+    (tmp_path / "g.pcfg").write_text("S -> B B B B [0.5] | 'b' [0.5]\nB -> A A A A [1.0]\nA -> 'a' [1.0]")
+    model = load(tmp_path / "g.pcfg")
+    assert plain_weight(balanced(model).truncate(100), model.vocabulary.word_ids["b"]) == pytest.approx(0.5)

@@ -144,10 +144,12 @@ class Contraction:
         return cls([(part, part) for part in parts], (len(group), len(group)), _threads(tensor, n_jobs))
 
     def __call__(self, first: Floats, second: Floats) -> Floats:
+        result = np.zeros(self.shape)
+        if not self.blocks:
+            return result
         # Block-diagonal matrices have short rows, and the kernel skips the zeros at their ends.
         low, high = (second != 0).argmax(axis=1), second.shape[1] - (second != 0)[:, ::-1].argmax(axis=1)
         matrices = np.ascontiguousarray(first), np.ascontiguousarray(second), low, high
-        result = np.zeros(self.shape)
 
         def fill(block: tuple[_Operand, _Operand]) -> None:
             one, other = block

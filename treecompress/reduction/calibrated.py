@@ -4,7 +4,7 @@ The l2 norm over trees is dominated by a few tiny ones. Here each span counts by
 relies on it, however improbable its sentence is.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..base.arrays import Floats, Ints, Sparse
-from ..base.errors import TreecompressError
+from ..base.errors import LimitError, TreecompressError
 from ..base.report import log, progress
 from ..base.threads import thread_map
 from ..models.automaton import Automaton
@@ -26,7 +26,7 @@ from ..parsing.sampling import sample
 from .truncation import DenseTruncations, LabelTruncations, label_groups, require_room
 
 # Chosen on GUM's dev trees.
-_POWER = 0.2  # importance grows as this power of a state's expected count
+_POWER = 0.3  # importance grows as this power of a state's expected count
 _PHRASE, _HELPER = 1.4, 0.6  # importance, where a tag's is 1
 
 _LONGEST = 40  # words; longer sentences cost far more and tell no more
@@ -96,43 +96,29 @@ def calibrated_svta(
     """Balance one member on up to ``n_sentences`` of ``text``, or on as many sampled from the member.
 
     Every state also counts for itself, ``prior`` times as often as the grammar expects it in that many
-    sentences, so one that the text lacks is not destroyed. The default is 1, or 0.1 by label.
+    sentences, so one that the text lacks is not destroyed. The default is 0.5, or 0.1 by label.
     """
     require_room(member, "calibrated SVTA")
     group = label_groups(model, member) if by_label else np.zeros(member.states, int)
     alone, sums, closure = replace(model, members=(member,)), expectations(member), member.closure
-    sentences, compiled = _sentences(alone, text, n_sentences, random_state), Compiled(alone)
     bottoms, tops = _Pair(sums.bottom_inside, sums.bottom_outside), _Pair(sums.top_inside, sums.top_outside)
     # Over unlabelled trees the unary layer stands between the two sides; by label, it has a pair on each.
     across = _Weighting(_Pair(tops.inside, bottoms.outside), group)
-    layers = [replace(across, sums=total) for total in (bottoms, tops)][: 2 if member.unary else 1]
-
-    def vectors(sentence: list[int]) -> _Pair:
-        found = chart(compiled, 0, sentence, "mbr")
-        inside, outside = found.bottom.astype(float), found.top_outside.astype(float)
-        # As for every other span, the root's outside is kept only for states that so many words can have.
-        level = compiled.shapes[0].wide if len(sentence) > 1 else compiled.shapes[0].word
-        outside[-1, np.setdiff1d(np.arange(member.states), level.tops)] = 0
-        kept = np.abs((inside * (outside @ closure)).sum(axis=1)) > _LEAST_POSTERIOR
-        inside, outside = inside[kept], outside[kept]
-        below, above = _Pair(inside, outside @ closure), _Pair(inside @ closure.T, outside)
-        if not by_label:
-            return across.scaled(_Pair(inside, outside), below.inside * below.outside)
-        parts = [
-            layer.scaled(spans, spans.inside * spans.outside) for layer, spans in zip(layers, (below, above))
-        ]
-        return _Pair(*map(np.concatenate, zip(*parts)))
+    layers = [_Weighting(total, group) for total in (bottoms, tops)][: 2 if member.unary else 1]
 
     grams, used = np.zeros((2, member.states, member.states)), 0
-    compiled.program(viterbi=False)
-    with progress("calibrating", len(sentences), " sentences") as advance:
-        for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            spans = thread_map(vectors, sentences[start : start + _SENTENCES_AT_ONCE], n_jobs)
-            for gram, rows in zip(grams, map(np.concatenate, zip(*spans))):
+    for spans, parsed in _spans(alone, _sentences(alone, text, n_sentences, random_state), n_jobs):
+        below = _Pair(spans.inside, spans.outside @ closure)
+        if by_label:
+            pairs = below, _Pair(spans.inside @ closure.T, spans.outside)
+            parts = [layer.scaled(pair, pair.inside * pair.outside) for layer, pair in zip(layers, pairs)]
+        else:
+            parts = [across.scaled(spans, below.inside * below.outside)]
+        for part in parts:
+            for gram, rows in zip(grams, part):
                 gram += rows.T @ rows
-            used += sum(len(pair.inside) > 0 for pair in spans)
-            advance(len(spans))
-    if not used:
+        used += parsed
+    if text is not None and not used:
         raise TreecompressError(
             f"the text has no sentence of up to {_LONGEST} words that the model can parse"
         )
@@ -142,14 +128,37 @@ def calibrated_svta(
     if by_label and member.unary:
         diagonals += [_prior(*tops), _prior(*bottoms[::-1])]
     each = np.arange(member.states)
-    grams /= used
-    grams[:, each, each] += diagonals * ((0.1 if by_label else 1.0) if prior is None else prior)
+    grams /= max(used, 1)
+    grams[:, each, each] += diagonals * ((0.1 if by_label else 0.5) if prior is None else prior)
     notes = {"calibration": "sampled" if text is None else "text", "sentences": used}
     if by_label:
         return LabelTruncations.of(member, group, grams[0], grams[1], notes)
     stretch = np.sqrt(_importance(model, member, sums.bottom_counts + sums.top_counts))
     grams *= np.outer(stretch, stretch)
     return DenseTruncations.of(member, grams[0], grams[1], notes)
+
+
+def _spans(model: Model, sentences: list[list[int]], n_jobs: int | None) -> Iterator[tuple[_Pair, int]]:
+    """For each run of sentences: the bottoms and the tops' outsides of the likely spans, and how many parsed."""
+    (member,), compiled = model.members, Compiled(model)
+    compiled.program(viterbi=False)  # once, before the threads want it
+    # Other spans have outside weights only for the states that so many words can have; so should the root.
+    levels = compiled.shapes[0].word, compiled.shapes[0].wide
+    possible = [np.isin(np.arange(member.states), level.tops) for level in levels]
+
+    def likely(sentence: list[int]) -> _Pair:
+        found = chart(compiled, 0, sentence, "mbr")
+        inside, outside = found.bottom.astype(float), found.top_outside.astype(float)
+        outside[-1] *= possible[len(sentence) > 1]
+        posteriors = (inside * (outside @ member.closure if member.unary else outside)).sum(axis=1)
+        kept = np.abs(posteriors) > _LEAST_POSTERIOR
+        return _Pair(inside[kept], outside[kept])
+
+    with progress("calibrating", len(sentences), " sentences") as advance:
+        for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
+            found = thread_map(likely, sentences[start : start + _SENTENCES_AT_ONCE], n_jobs)
+            yield _Pair(*map(np.concatenate, zip(*found))), sum(len(pair.inside) > 0 for pair in found)
+            advance(len(found))
 
 
 def _sentences(
@@ -160,7 +169,10 @@ def _sentences(
             raise TreecompressError(
                 "a model with negative weights cannot be sampled; calibrate it with --text"
             )
-        text = [drawn.words for drawn in sample(model, count, random_state, max_length=_LONGEST)]
+        try:
+            text = [drawn.words for drawn in sample(model, count, random_state, max_length=_LONGEST)]
+        except LimitError:  # the grammar has only long sentences, so the prior has to do
+            return []
     given = list(text)
     if any(isinstance(sentence, str) for sentence in given):
         raise TreecompressError("a sentence is a list of tokens, not a string: split it first")

@@ -21,7 +21,9 @@ Gamma = float | Literal["auto"]
 _RATE = 0.7
 _PROBE_STEPS = 12
 _HALVINGS = 4
-_LARGEST_GAMMA = 64.0  # a grammar without recursion converges at any gamma
+# A grammar without recursion converges at any gamma, but its small trees must not drown in rounding.
+_LARGEST_GAMMA = 64.0
+_LARGEST_GROWTH = 1e4
 
 
 def svta(
@@ -107,7 +109,7 @@ def _is_quick(equations: GramEquations, gamma: float) -> bool:
     traces = []
     for gram in islice(equations.tree_iterates(gamma), _PROBE_STEPS + 1):
         traces.append(float(gram.trace()))
-        if not math.isfinite(traces[-1]):
+        if not traces[-1] <= _LARGEST_GROWTH * traces[0]:
             return False
     # Two steps at a time, because some grammars grow only at every other height.
     before, last = np.diff(traces[-5::2])
