@@ -99,12 +99,17 @@ class Automaton:
     def parameters(self) -> int:
         return self.transitions.parameters + (self.unary.parameters if self.unary else 0)
 
+    @property
+    def layer(self) -> UnaryLayer:
+        """The unary layer, or one in which every state stays as it is."""
+        each, ones = np.arange(self.states), np.ones(self.states)
+        return self.unary or UnaryLayer(each, each, ones, ones, self.readout.label)
+
     @cached_property
     def closure(self) -> Sparse:
         """The matrix that takes a bottom vector to its top vector."""
-        if self.unary is None:
-            return eye_array(self.states, format="csr")
-        return csr_array((self.unary.weight, (self.unary.parent, self.unary.child)), (self.states,) * 2)
+        layer = self.layer
+        return csr_array((layer.weight, (layer.parent, layer.child)), (self.states,) * 2)
 
     @cached_property
     def lifted_readout(self) -> Readout:

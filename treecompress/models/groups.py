@@ -27,3 +27,9 @@ def symbols(automaton: Automaton, labels: tuple[Chain, ...]) -> Ints:
         owner[child[news]] = owner[parent[news]]
     _, first, symbol = np.unique(np.where(helper, -2 - owner, label), return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[symbol]
+
+
+def is_latent(automaton: Automaton, labels: tuple[Chain, ...]) -> bool:
+    """Whether a label that shows in trees has two states or more, on average."""
+    shown = [label for label in automaton.readout.label.tolist() if labels[label]]
+    return len(shown) >= 2 * len(set(shown)) > 0

@@ -30,9 +30,8 @@ _LEAST_WEIGHT = 1e-14  # of a rule, relative to the largest: the rest are pruned
 
 def _entries(member: Automaton) -> tuple[Ints, Floats]:
     """Binary and unary rules as columns of parent, left, right and label; -1 where there is none."""
-    rules, layer, each = member.transitions, member.unary, np.arange(member.states)
+    rules, layer = member.transitions, member.layer
     assert isinstance(rules, SparseRules)
-    layer = layer or UnaryLayer(each, each, np.ones(len(each)), np.ones(len(each)), member.readout.label)
     binary = [rules.parent, rules.left, rules.right, np.full(len(rules.parent), -1)]
     unary = [layer.parent, layer.child, np.full(len(layer.parent), -1), layer.label]
     return np.hstack([binary, unary], dtype=int), np.concatenate([rules.weight, layer.weight])

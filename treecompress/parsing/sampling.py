@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import coo_array, hstack
 
-from ..base.arrays import Floats, Ints
+from ..base.arrays import Flags, Floats, Ints
 from ..base.errors import DivergenceError, LimitError, TreecompressError
 from ..base.report import log, progress
 from ..models.automaton import Automaton
@@ -59,7 +59,7 @@ class _Draw(NamedTuple):
     log_weight: float
 
 
-class _Sampler:
+class Sampler:
     """Every choice is weighted by the mass of what can grow below it, which normalises the model exactly."""
 
     def __init__(self, member: Automaton) -> None:
@@ -83,6 +83,24 @@ class _Sampler:
 
     def draw(self, count: int, max_length: int, rng: np.random.Generator) -> list[_Draw | None]:
         """Independent trees, with None in place of those that are too long."""
+        levels, short = self._levels(count, max_length, rng)
+        return [draw if kept else None for draw, kept in zip(self._read(levels), short)]
+
+    def arrays(self, count: int, max_length: int, rng: np.random.Generator) -> tuple[Ints, Ints, Ints, Ints]:
+        """Where each tree that is short enough starts, and its nodes level by level.
+
+        Each node has a label, a bottom state, and its first child's place in the tree or the complement of its word.
+        """
+        levels, short = self._levels(count, max_length, rng)
+        nodes = _Level(*map(np.concatenate, zip(*levels)))
+        order = np.argsort(nodes.tree, kind="stable")
+        order = order[short[nodes.tree[order]]]
+        sizes, word = np.bincount(nodes.tree, minlength=count)[short], nodes.word[order]
+        first, phrases = np.concatenate([[0], np.cumsum(sizes)]), np.concatenate([[0], np.cumsum(word < 0)])
+        child = 1 + 2 * (phrases[:-1] - phrases[first[:-1]].repeat(sizes))
+        return first, nodes.label[order], nodes.state[order], np.where(word < 0, child, ~word)
+
+    def _levels(self, count: int, max_length: int, rng: np.random.Generator) -> tuple[list[_Level], Flags]:
         tree = parent = np.arange(count)
         tops, above = self.root.draw(np.zeros(count, int), rng)
         lengths, sizes, levels = np.ones(count, int), np.zeros(count, int), []
@@ -95,7 +113,7 @@ class _Sampler:
             alive = lengths[tree[parent]] <= max_length
             parent, tops, above = parent[alive], tops[alive], above[alive]
             tree = tree[parent]
-        return [draw if length <= max_length else None for draw, length in zip(self._read(levels), lengths)]
+        return levels, lengths <= max_length
 
     def _grow(
         self, tree: Ints, parent: Ints, tops: Ints, above: Floats, rng: np.random.Generator
@@ -154,7 +172,7 @@ def iter_samples(
     require_nonnegative(model, "sampling")
     if n < 0 or max_length < 1:
         raise TreecompressError("the number of samples must be at least 0, and their length at least 1")
-    rng, samplers = np.random.default_rng(random_state), [_Sampler(member) for member in model.members]
+    rng, samplers = np.random.default_rng(random_state), [Sampler(member) for member in model.members]
     masses = np.array([sampler.mass for sampler in samplers])
     if not masses.sum():
         raise DivergenceError("the grammar derives no sentence")

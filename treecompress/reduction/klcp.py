@@ -5,8 +5,7 @@ the pairs that matter least, whether or not they are sisters. Factor entries tha
 all along. Component 0 keeps every state, so that no rule is ever out of EM's reach.
 """
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
@@ -15,33 +14,54 @@ from ..base.arrays import Floats, Sparse
 from ..base.memory import require_memory
 from ..base.report import progress
 from ..models.automaton import Automaton
-from ..models.storage import CPFactors
+from ..models.groups import is_latent, symbols
+from ..models.model import Chain
+from ..models.storage import CPFactors, SparseRules
 from .components import Factors, improve, merge_losses
 from .counts import Counts, is_largest
+from .refit import STEPS, Refitter
 from .truncation import checked_rank
 
-GROWTH = 1.4
-SPLIT_STEPS = 10
-ROUNDS = 4
-NOISE = 1.0
-SPARSITY = 0.01
-POWER = 1.0
+_GROWTH = 1.4
+_STEPS = 16  # of EM, after a split
+#: At the rank that was asked for, rounds go on until they have visited this many rules, within these bounds.
+_VISITS, _ROUNDS = 2_000_000, (6, 30)
+#: An entry is dropped if its expected count is under this share of the divergence for each component. So a
+#: model that is far from exact spends nothing on detail, and one that is nearly exact keeps it.
+_SPARSITY = 0.003
+_RARE = 0.05  # an entry that is this much of its state's count stays
 _NEAR_LOSSLESS = 0.02
+_WORTH_REFITTING = 0.02  # nats for each use of a rule
 _NO_OVERLAP = np.empty((0, 0), np.float32)
+
+
+class _Fit(NamedTuple):
+    factors: Sparse
+    divergence: float  # nats for each tree
+
+    def least(self, rank: int) -> float:
+        """The expected count below which an entry is dropped on the way from here to a rank."""
+        # The divergence falls roughly as the rank to the power of -0.7.
+        return _SPARSITY * max(self.divergence, 1e-6) * self.factors.shape[1] ** 0.7 / rank**1.7
 
 
 class KLFits:
     """Fits of any rank for one automaton. They share the rounds that lead up to them."""
 
-    def __init__(self, source: Automaton, random_state: int) -> None:
-        counts = Counts.of(source, "kl-cp")
+    def __init__(self, source: Automaton, labels: tuple[Chain, ...], random_state: int) -> None:
+        counts, states = Counts.of(source, "kl-cp"), source.states
         self.counts, self.random_state, self.notes = counts, random_state, dict[str, Any]()
-        states, self._uses = counts.source.states, counts.binary.sum()
+        self._uses = counts.binary.sum()
         self._marginal = np.concatenate([np.bincount(mode, counts.binary, states) for mode in counts.rules])
         rows = counts.rules.T + states * np.arange(3)
         matters = counts.binary >= 1e-7 * self._marginal[rows].min(axis=1)
         self._rows, self._counts = rows[matters].astype(np.uint32), counts.binary[matters]
-        self._path = [csr_array(self._marginal[:, None])]
+        first = csr_array(self._marginal[:, None])
+        self._path = [_Fit(first, self._improve(first, 1))]
+        latent = isinstance(source.transitions, SparseRules) and is_latent(source, labels)
+        self._refitter = (
+            Refitter(source, symbols(source, labels), self._uses + 1, random_state) if latent else None
+        )
 
     @property
     def largest(self) -> int:
@@ -50,54 +70,46 @@ class KLFits:
 
     def near_lossless(self) -> int:
         """The first rank on the way that loses a small share of what the rules' states tell of one another."""
-        information, step = self.divergence(self._path[0]), 0
-        while (
-            _rank_at(step) < self.largest
-            and self.divergence(self._on_path(step)) > _NEAR_LOSSLESS * information
-        ):
+        step, enough = 0, _NEAR_LOSSLESS * self._path[0].divergence
+        while _rank_at(step) < self.largest and self._on_path(step).divergence > enough:
             step += 1
         return min(_rank_at(step), self.largest)
-
-    def divergence(self, factors: Sparse) -> float:
-        """In nats for each use of a binary rule."""
-        return self._improve(factors.copy(), 1) / self._uses
 
     def truncate(self, rank: int) -> Automaton:
         rank, step = min(checked_rank(rank), self.largest), 0
         require_memory(
             4 * rank * (rank + self.counts.source.states), f"kl-cp at rank {rank:,}", "choose a lower one"
         )
-        with progress(f"kl-cp, rank {rank}", ROUNDS + 1, " rounds") as advance:
-            while _rank_at(step + 1) < rank:
-                step += 1
-            factors, best, lowest = self._on_path(step), None, math.inf
-            advance(1)
-            rng = np.random.default_rng([self.random_state, rank, 1])
-            for _ in range(ROUNDS):
-                factors = self._round(factors, rank, rng)
-                divergence = self._improve(factors, SPLIT_STEPS)
-                if divergence < lowest:
-                    best, lowest = factors, divergence
+        while _rank_at(step + 1) < rank:
+            step += 1
+        rounds = int(np.clip(_VISITS // len(self._counts), *_ROUNDS))
+        with progress(
+            f"kl-cp, rank {rank}", _ROUNDS[0] + rounds + bool(self._refitter) * STEPS / 2, " rounds"
+        ) as advance:
+            fits, rng = [self._on_path(step)], np.random.default_rng([self.random_state, rank, 1])
+            least = fits[0].least(rank)
+            advance(_ROUNDS[0])
+            for _ in range(rounds):
+                fits.append(self._round(fits[-1].factors, rank, least, rng))
                 advance(1)
-        self.last = lowest / self._uses
-        return self._automaton(best, self._least(rank))
+            best = min(fits[1:], key=lambda fit: fit.divergence)
+            model = self._automaton(best.factors, least)
+            if self._refitter and best.divergence > _WORTH_REFITTING * self._uses:
+                return self._refitter.refit(model, least, lambda: advance(0.5))
+        return model
 
-    def _on_path(self, step: int) -> Sparse:
+    def _on_path(self, step: int) -> _Fit:
         while len(self._path) <= step:
+            last, rank = self._path[-1], _rank_at(len(self._path))
             rng = np.random.default_rng([self.random_state, len(self._path)])
-            self._path.append(self._round(self._path[-1], _rank_at(len(self._path)), rng))
+            self._path.append(self._round(last.factors, rank, last.least(rank), rng))
         return self._path[step]
-
-    def _least(self, rank: int) -> float:
-        """The expected count below which a factor entry is dropped."""
-        return SPARSITY * self._uses / rank * (100 / rank) ** (POWER - 1)
 
     def _improve(self, factors: Sparse, steps: int, overlap: Floats = _NO_OVERLAP) -> float:
         return float(improve(_for_kernels(factors), self._rows, self._counts, steps, overlap))
 
     def _thin(self, factors: Sparse, least: float) -> Sparse:
-        # An entry that is much of a rare state's own count stays.
-        bar = np.minimum(least, 0.05 * self._marginal).repeat(np.diff(factors.indptr))
+        bar = np.minimum(least, _RARE * self._marginal).repeat(np.diff(factors.indptr))
         thinned = factors.copy()
         thinned.data[(thinned.data < bar) & (thinned.indices > 0)] = 0
         thinned.eliminate_zeros()
@@ -105,12 +117,12 @@ class KLFits:
         floor.resize(thinned.shape)
         return thinned.maximum(floor)
 
-    def _round(self, factors: Sparse, rank: int, rng: np.random.Generator) -> Sparse:
-        least, half = self._least(rank), factors.copy()
-        half.data /= 1 + np.exp(NOISE * rng.standard_normal(half.nnz))
+    def _round(self, factors: Sparse, rank: int, least: float, rng: np.random.Generator) -> _Fit:
+        half = factors.copy()
+        half.data /= 1 + np.exp(rng.standard_normal(half.nnz))
         factors = hstack([factors - half, half], format="csr")
         for _ in range(2):
-            self._improve(factors, SPLIT_STEPS // 2)
+            self._improve(factors, _STEPS // 2)
             factors = self._thin(factors, least / 4)
         while (size := factors.shape[1]) > rank:
             losses = np.zeros((size, size), np.float32)
@@ -119,12 +131,11 @@ class KLFits:
             _, target = np.unique(_partners(losses, size - rank), return_inverse=True)
             factors = (factors @ csr_array((np.ones(size), (np.arange(size), target)))).sorted_indices()
         factors = self._thin(factors, least)
-        self._improve(factors, 3)
-        return factors
+        return _Fit(factors, self._improve(factors, _STEPS // 2))
 
     def _automaton(self, factors: Sparse, least: float) -> Automaton:
         entries, states = factors.tocoo(), self.counts.source.states
-        kept = (entries.data >= np.minimum(least, 0.05 * self._marginal[entries.row])) | is_largest(
+        kept = (entries.data >= np.minimum(least, _RARE * self._marginal[entries.row])) | is_largest(
             entries.data, entries.row
         )
         kept |= is_largest(entries.data, entries.col * 3 + entries.row // states)
@@ -138,7 +149,7 @@ class KLFits:
 
 
 def _rank_at(step: int) -> int:
-    return max(step + 1, round(GROWTH**step))
+    return max(step + 1, round(_GROWTH**step))
 
 
 def _for_kernels(factors: Sparse) -> Factors:

@@ -99,7 +99,7 @@ class Reducer:
 def _kl_cp(job: Reducer, member: Automaton) -> Truncations:
     from .klcp import KLFits
 
-    return KLFits(member, job.random_state)
+    return KLFits(member, job.model.labels, job.random_state)
 
 
 def _svta(job: Reducer, member: Automaton) -> Truncations:

@@ -1,0 +1,136 @@
+"""EM for a CP model of a latent grammar, on trees drawn from that grammar.
+
+Fitting the rule counts makes the model copy the grammar's latent states. Only the trees that those states
+produce matter, and EM with the states hidden lets a few components use them in their own, better way.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from ..base.arrays import Floats, Ints, Sparse
+from ..models.automaton import Automaton, UnaryLayer
+from ..models.expectations import expectations
+from ..models.storage import CPFactors
+from ..parsing.sampling import Sampler
+from .counts import is_largest
+from .tree_counts import Grammar, Rows, expect
+
+STEPS = 40
+_TREES = 2000  # in a step, where they have 16 words on average
+_LONGEST = 100
+_MEMORY = 50  # a distribution moves half-way towards a batch that has seen it this often
+_KEPT = 0.02  # of the first counts, for what is too rare to be drawn
+
+
+def _rows(matrix: Sparse) -> Rows:
+    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(float))
+
+
+class _Distributions:
+    """Running counts of entries, each of which belongs to one distribution."""
+
+    def __init__(self, counts: Floats, weights: Floats, group: Ints, owner: Ints) -> None:
+        """The largest entry of each ``group``, and of each ``owner``, is never dropped."""
+        self.weights, self._counts, self._first, self._group = weights, counts, counts, group
+        self._sums, self._safe = self._summed(weights), is_largest(counts, group) | is_largest(counts, owner)
+
+    def _summed(self, values: Floats) -> Floats:
+        return np.bincount(self._group, values)[self._group]
+
+    def update(self, fresh: Floats, trees: int, memory: float, discount: float) -> None:
+        """The ``discount`` starves the entries that others can stand in for."""
+        seen, before = self._summed(fresh), self._summed(self._counts)
+        step = seen / (seen + memory)
+        shares = (1 - step) * self._counts / (before + 1e-300) + step * fresh / (seen + 1e-300)
+        self._counts = shares * (0.85 * before + 0.15 * seen / trees)
+        counts = self._counts + _KEPT * self._first
+        counts = np.maximum(counts - discount, np.where(self._safe, counts / 2, 0))
+        self.weights = self._sums * counts / (self._summed(counts) + 1e-300)
+
+
+class Refitter:
+    """Draws the trees once, for models of any rank."""
+
+    def __init__(self, source: Automaton, symbol: Ints, words: float, random_state: int) -> None:
+        self._source = replace(source, unary=source.unary and replace(source.unary, steps=None))
+        self._symbol, self._random_state, self._trees = (
+            symbol,
+            random_state,
+            max(1, round(_TREES * 16 / words)),
+        )
+        self._symbols, self._labels = symbol.max() + 1, source.layer.label.max() + 1
+
+    def _unary_row(self, label: Ints, bottom: Ints) -> Ints:
+        return label * self._symbols + self._symbol[bottom]
+
+    @cached_property
+    def _batches(self) -> list[tuple[Ints, Ints]]:
+        layer, sampler, rng = (
+            self._source.layer,
+            Sampler(self._source),
+            np.random.default_rng(self._random_state),
+        )
+        upper = np.zeros(self._labels * self._symbols, int)
+        upper[self._unary_row(layer.label, layer.child)] = self._symbol[layer.parent]
+        batches = []
+        for _ in range(STEPS // 2):
+            first, label, state, below = sampler.arrays(self._trees, _LONGEST, rng)
+            row = self._unary_row(label, state)
+            batches.append(
+                (first, np.stack([upper[row], self._symbol[state], row, below], 1).astype(np.int32))
+            )
+        return [batch for batch in batches if len(batch[1])]
+
+    def refit(self, model: Automaton, discount: float, tick: Callable[[], object]) -> Automaton:
+        """The same proper CP model with other weights, and without the entries that came to nothing."""
+        tensor, layer, states, sums = model.transitions, model.layer, model.states, expectations(model)
+        assert isinstance(tensor, CPFactors)
+        factors = vstack([tensor.parent, tensor.left, tensor.right], format="csr")
+        row, component = factors.tocoo().coords
+        of_parent, mode = row < states, row // states
+        uses = np.where(
+            of_parent, sums.bottom_outside[row % states], (tensor.parent.T @ sums.bottom_outside)[component]
+        )
+        group = np.where(of_parent, row, states + (mode - 1) * tensor.rank + component)
+        owner = np.where(of_parent, component, tensor.rank + row)
+        binary = _Distributions(factors.data * uses, factors.data, group, owner)
+        unary = _Distributions(
+            layer.weight * sums.top_outside[layer.parent], layer.weight, layer.parent, layer.child
+        )
+
+        by_symbol = csr_array((model.root + 1e-12, (self._symbol, np.arange(states))))
+        place = np.empty(states, int)
+        place[by_symbol.indices] = np.arange(states) - by_symbol.indptr[self._symbol[by_symbol.indices]]
+        places = self._unary_row(layer.label, layer.child), np.arange(len(layer.weight))
+        fixed = (
+            np.stack([layer.parent, layer.child], 1).astype(int),
+            *map(_rows, vars(model.lexicon).values()),
+        )
+        for step, (first, nodes) in enumerate(2 * self._batches):
+            factors.data = binary.weights
+            chains = csr_array((unary.weights, places), (self._labels * self._symbols, len(layer.weight)))
+            grammar = Grammar(
+                tensor.rank, self._symbol, place, *map(_rows, (by_symbol, factors, chains)), *fixed
+            )
+            fresh = np.zeros(factors.nnz), np.zeros(len(layer.weight))
+            expect(grammar, first, nodes, place.max() + 1, *fresh)
+            memory, cut = (
+                _MEMORY * (1 if step < 0.75 * STEPS else 10),
+                discount * min(1, 2 * (step + 1) / STEPS),
+            )
+            binary.update(fresh[0], len(first) - 1, memory, cut)
+            unary.update(fresh[1], len(first) - 1, memory, cut / 3)
+            tick()
+
+        factors.data, kept = binary.weights, unary.weights > 0
+        factors.eliminate_zeros()
+        weight, best = unary.weights[kept], (unary.weights * layer.best / layer.weight)[kept]
+        fitted = model.unary and UnaryLayer(
+            layer.parent[kept], layer.child[kept], weight, best, layer.label[kept]
+        )
+        parts = (factors[mode * states :][:states] for mode in range(3))
+        return replace(model, transitions=CPFactors(*parts), unary=fitted)
