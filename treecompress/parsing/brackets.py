@@ -8,11 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..base.arrays import Ints, Sparse
-from ..models.model import Chain
+from ..models.groups import is_latent
+from ..models.model import Chain, Model
 from .kernels.mbr import Decoder
 
-#: A bracket is shown when its posterior is above this. F1 is best at about half of the F1 itself.
-THRESHOLD = 0.4
+#: A bracket is shown when its posterior is above this. F1 is best a little under half of the F1 itself, which
+#: is higher for latent grammars.
+THRESHOLD, LATENT_THRESHOLD = 0.33, 0.4
 
 
 def _phrases(chain: Chain) -> list[tuple[str, int]]:
@@ -57,7 +59,11 @@ class Brackets:
             ]
         return self._incidence([_phrases(chain) for chain in chains], len(self.phrases))[which]
 
-    def decoder(self, members: int, rooted: bool) -> Decoder:
+    def decoder(self, model: Model) -> Decoder:
         longer = self._incidence([_phrases(chain) for chain in self._longer], len(self))
         chains = longer.indptr.astype(int), longer.indices.astype(int)
-        return Decoder(len(self), len(self.phrases), members, THRESHOLD, self.binary, rooted, *chains)
+        threshold = LATENT_THRESHOLD if is_latent(model.members[0], model.labels) else THRESHOLD
+        rooted = model.root_label is not None
+        return Decoder(
+            len(self), len(self.phrases), len(model.members), threshold, self.binary, rooted, *chains
+        )

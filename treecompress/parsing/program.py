@@ -96,10 +96,7 @@ class _Pools:
 
 def _best_steps(member: Automaton) -> tuple[Sparse, Floats, Ints]:
     """The best unary entry for each pair of states: a matrix of entry numbers from 1, their weights and labels."""
-    layer, states = member.unary, member.states
-    if layer is None:
-        each = np.arange(states)
-        return csr_array((each + 1, (each, each))), np.ones(states), member.readout.label
+    layer, states = member.layer, member.states
     order = np.argsort(-layer.best, kind="stable")
     kept = order[np.unique((layer.parent.astype(int) * states + layer.child)[order], return_index=True)[1]]
     return (
@@ -153,7 +150,7 @@ class Compiled:
 
     @cached_property
     def decoder(self) -> Decoder:
-        return self.brackets.decoder(len(self.shapes), rooted=self.model.root_label is not None)
+        return self.brackets.decoder(self.model)
 
     def program(self, viterbi: bool, precise: bool = False) -> Program:
         """In float32, unless ``precise`` or the weights are too large for it."""
