@@ -179,6 +179,33 @@ def _where_above(typing: Any, test: Any, bar: Any, value: Any) -> Any:
     return types.Tuple([types.boolean, test])(test, test, test), build
 
 
+def _bits(vector: Vector) -> tuple[Any, Any, int]:
+    """The integer type of a vector's size, the width of its mantissas, and the bias of its exponents."""
+    integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+    mantissa, bias = (23, 127) if vector.dtype.bitwidth == 32 else (52, 1023)
+    return integers, integers([mantissa] * vector.lanes), bias
+
+
+@intrinsic
+def _power_of_two(typing: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (integers, mantissa, bias), floats = _bits(vector), arguments[0].type
+        biased = _larger(builder, builder.fadd(arguments[0], floats([bias] * vector.lanes)), floats(None))
+        return builder.bitcast(builder.shl(builder.fptosi(biased, integers), mantissa), floats)
+
+    return vector(vector), build
+
+
+@intrinsic
+def _exponent_of(typing: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (integers, mantissa, bias), floats = _bits(vector), arguments[0].type
+        biased = builder.sitofp(builder.lshr(builder.bitcast(arguments[0], integers), mantissa), floats)
+        return builder.fsub(biased, floats([bias - 1] * vector.lanes))
+
+    return vector(vector), build
+
+
 @intrinsic
 def _swap_float_mode(typing: Any, mode: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -208,6 +235,10 @@ fma: Any = _fma
 accumulate: Any = _accumulate
 #: ``where_above(test, bar, value)``: whether any lane is above the bar, and the value with 0 in the others.
 where_above: Any = _where_above
+#: Of whole numbers, up to the largest exponent; 0 where it is too small to hold.
+power_of_two: Any = _power_of_two
+#: Of numbers that are not negative: the least whole power of two that is above each.
+exponent_of: Any = _exponent_of
 absolute: Any = _absolute
 maximum: Any = _binary(_larger)
 #: The sum of a vector's lanes.

@@ -25,7 +25,11 @@ def learnt_signatures(word: str, first: bool, other_case_tag: str) -> list[str]:
 
     Nothing here is particular to a language: training keeps the names that its rare words share.
     """
-    kinds = "a" if word.isascii() and word.isalpha() and word.islower() else [*map(_kind, word)] or "."
+    kinds = (
+        "aa"[: len(word)]
+        if word.isascii() and word.isalpha() and word.islower()
+        else [*map(_kind, word)] or "."
+    )
     initial = f"UNK:{kinds[0]}{'^' if first and kinds[0] == 'A' else ''}"
     shape = f"{initial}:{''.join(sorted(set(kinds[1:])))}"
     if other_case_tag:

@@ -9,6 +9,7 @@ from .signatures import berkeley_signatures, learnt_signatures
 
 #: The id of a word that has neither an entry nor a class. Every state gives it weight 0.
 UNKNOWN = -1
+_REMEMBERED = 20_000  # unseen words whose classes are kept
 SCHEMES = ("none", "learnt", "berkeley")
 
 
@@ -46,6 +47,10 @@ class Vocabulary:
     def _respelt_ids(self) -> dict[str, int]:
         return {canonical(word): index for word, index in self.word_ids.items() if not word.isalnum()}
 
+    @cached_property
+    def _recently_unseen(self) -> dict[tuple[str, bool], int]:
+        return {}
+
     def name(self, index: int) -> str:
         """A word, or a class as one token that reads back as that class."""
         return self.words[index] if index < len(self.words) else f"<{self.classes[index - len(self.words)]}>"
@@ -53,9 +58,15 @@ class Vocabulary:
     def encode(self, sentence: Sequence[str]) -> list[int]:
         ids = list(map(self.word_ids.get, sentence))
         if None in ids:
+            unseen = self._recently_unseen
+            if len(unseen) > _REMEMBERED:
+                unseen.clear()
             for position, found in enumerate(ids):
                 if found is None:
-                    ids[position] = self._encode_unseen(sentence[position], position == 0)
+                    key = sentence[position], position == 0
+                    if (found := unseen.get(key)) is None:
+                        found = unseen[key] = self._encode_unseen(*key)
+                    ids[position] = found
         return ids  # type: ignore[return-value]
 
     def _encode_unseen(self, typed: str, first: bool) -> int:

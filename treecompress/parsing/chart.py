@@ -94,7 +94,7 @@ class Chart:
 
     @cached_property
     def exponent(self) -> Ints:
-        return self._space.exponent[self._lanes]
+        return self._space.exponent[self._lanes].astype(np.int32)
 
     def _untile(self, tiles: Floats, word_rows: int, wide_rows: int) -> tuple[Floats, Floats]:
         word, total = self._space.row[2], self._space.row[self.length + 1]

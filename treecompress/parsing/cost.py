@@ -12,12 +12,12 @@ _SPLIT = 4
 
 def operations(member: Automaton, lengths: Ints) -> float:
     """Multiply-adds of the inside and outside passes, for the average sentence of these lengths."""
-    shape, readout = Shape(member), member.lifted_readout
+    shape, readout = Shape(member), member.readout
 
     def per_span(level: Level) -> int:
-        lifts = (readout.inside[:, level.bottoms], readout.outside[shape.items(level)])  # type: ignore[index]
-        matrices = (shape.feature[:, level.tops], member.closure[:, level.bottoms])
-        return sum(lift.nnz for lift in lifts) + 2 * sum(matrix.nnz for matrix in matrices)
+        unary = member.closure[:, level.bottoms].nnz
+        lifts = 0 if readout.inside is None else 2 * readout.inside[:, level.bottoms].nnz
+        return int(2 * shape.feature[:, level.tops].nnz + 3 * unary + lifts)
 
     word_left, word_right, wide_left, wide_right = (shape.pairs >= 0).T
     parents = member.transitions.factored.parent.count_nonzero(axis=0)

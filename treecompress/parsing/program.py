@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from ..base.arrays import Flags, Floats, Ints, Sparse
+from ..base.simd import LANES
 from ..models.automaton import Automaton, Lexicon
 from ..models.model import Model
 from .brackets import Brackets
@@ -62,7 +63,13 @@ class Shape:
         return Level(bottoms, tops, _reach(self.feature, tops))
 
     def items(self, level: Level) -> Ints:
-        return _reach(self.member.lifted_readout.inside, level.bottoms)
+        """The rows of a lifted read-out that can be non-zero."""
+        return _reach(self.member.readout.inside, level.bottoms)
+
+    def labels(self, level: Level) -> Ints:
+        if self.member.readout.inside is not None:
+            return self.member.readout.label[self.items(level)]
+        return self.member.layer.label[np.isin(self.member.layer.child, level.bottoms)]
 
     def components(self, width: int) -> Ints:
         """Those that can be non-zero at a width of 2 or 3, with like ones together so that branches predict."""
@@ -139,14 +146,9 @@ class Compiled:
 
     @cached_property
     def brackets(self) -> Brackets:
-        def labels(levels: list[Level]) -> Ints:
-            found = [
-                shape.member.lifted_readout.label[shape.items(at)] for shape, at in zip(self.shapes, levels)
-            ]
-            return np.unique(np.concatenate(found))
-
-        word, wide = [shape.word for shape in self.shapes], [shape.wide for shape in self.shapes]
-        return Brackets(self.model.labels, labels(word), labels(wide))
+        word = np.unique(np.concatenate([shape.labels(shape.word) for shape in self.shapes]))
+        wide = np.unique(np.concatenate([shape.labels(shape.wide) for shape in self.shapes]))
+        return Brackets(self.model.labels, word, wide)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -160,10 +162,10 @@ class Compiled:
             stages = np.array([self._stages(shape, pools, viterbi) for shape in self.shapes])
             floats = np.concatenate(pools.floats)
             dtype = key[1] if np.abs(floats).max(initial=0) < 1e6 else np.float64
-            powers = np.append(0.5 ** np.arange(layout.SMALLEST_POWER), 0).astype(dtype)
+            lanes = np.repeat([1, 0], LANES).astype(dtype)
             sizes = len(self.brackets), len(self.brackets.phrases)
             self._programs[key] = Program(
-                np.concatenate(pools.ints), floats.astype(dtype), stages, powers, *sizes
+                np.concatenate(pools.ints), floats.astype(dtype), stages, lanes, *sizes
             )
         return self._programs[key]
 
@@ -202,11 +204,30 @@ class Compiled:
             unary = member.closure[level.tops][:, level.bottoms]
             stage[layout.FEATURE_BACK] = pools.panels(feature.T)
             stage[layout.UNARY_BACK] = pools.panels(unary.T) if member.unary else -1
-            readout, items = member.lifted_readout, shape.items(level)
-            shown = self.brackets.of_items(readout.label[items], one_word=level is shape.word)
+            self._add_readout(stage, shape, level, pools)
+        stage[layout.UNARY] = pools.panels(unary) if member.unary else -1
+
+    def _add_readout(self, stage: Ints, shape: Shape, level: Level, pools: _Pools) -> None:
+        readout, layer, states = shape.member.readout, shape.member.layer, shape.member.states
+        if readout.inside is None or readout.outside is None:
+            entries = np.flatnonzero(np.isin(layer.child, level.bottoms))
+            outside = _places(level.tops, states)[layer.parent[entries]]
+            inside = _places(level.bottoms, states)[layer.child[entries]]
+            shown = (
+                self.brackets.of_items(layer.label[entries], level is shape.word)
+                * layer.weight[entries, None]
+            )
+            stage[layout.LIFT_INSIDE] = -1
+        else:
+            items = shape.items(level)
+            shown = self.brackets.of_items(readout.label[items], level is shape.word)
             visible = np.flatnonzero(np.diff(shown.indptr))
-            stage[layout.ITEMS], stage[layout.BRACKET] = len(visible), pools.panels(shown[visible].T)
-            assert readout.inside is not None and readout.outside is not None
+            shown, outside, inside = shown[visible], np.arange(len(visible)), np.arange(len(visible))
+            stage[layout.ITEMS] = len(visible)
             stage[layout.LIFT_INSIDE] = pools.panels(readout.inside[items[visible]][:, level.bottoms])
             stage[layout.LIFT_OUTSIDE] = pools.panels(readout.outside[items[visible]][:, level.tops])
-        stage[layout.UNARY] = pools.panels(unary) if member.unary else -1
+        terms = shown.tocsc()
+        rows = LANES * np.stack([outside[terms.indices], inside[terms.indices]], 1).ravel()
+        stage[layout.BRACKET] = pools.add(
+            np.insert(rows, 2 * terms.indptr[:-1], np.diff(terms.indptr)), terms.data
+        )

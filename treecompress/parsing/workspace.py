@@ -65,6 +65,7 @@ def workspace(program: Program, batches: Ints, outside: bool, hasty: bool) -> tu
     components = sizes[:, layout.COMPONENTS].max()
     hasty = hasty and components * max(length, LONG) ** 2 // 2 <= _MOST_VALUES
     needs = {
+        "exponent": 2 * word + wide,
         "shrink": word + wide,
         "bottom": sizes[0, layout.BOTTOMS] * word + sizes[1, layout.BOTTOMS] * wide,
         "features": features,
@@ -84,9 +85,9 @@ def workspace(program: Program, batches: Ints, outside: bool, hasty: bool) -> tu
     floats = {name: buffer(name, int(size), program.floats.dtype) for name, size in needs.items()}
     scratch = decoder_space(word + wide, length, program.floats.dtype)
     floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
-    exponent, vector = buffer("exponent", 2 * word + wide, np.int32), np.empty(sizes[0, layout.BOTTOMS])
+    vector = np.empty(sizes[0, layout.BOTTOMS])
     return Workspace(
-        row=np.empty(length + 2, int), exponent=exponent, word=vector, negligible=NEGLIGIBLE * hasty, **floats
+        row=np.empty(length + 2, int), word=vector, negligible=NEGLIGIBLE * hasty, **floats
     ), scratch
 
 

@@ -20,7 +20,7 @@ from ...base.arrays import Flags, Floats, Ints
     TOPS,
     FEATURES,
     COMPONENTS,
-    ITEMS,  # rows of the read-out
+    ITEMS,  # rows of the lifts
     PAIRS,  # for each component: its left and right feature over one word, then over several; -1 for none
     ROOT,
     PARENT,  # components to bottoms
@@ -29,9 +29,9 @@ from ...base.arrays import Flags, Floats, Ints
     PARENT_BACK,  # transposes for the outside pass; in a Viterbi program, the same matrices row by row
     UNARY_BACK,
     FEATURE_BACK,
-    LIFT_INSIDE,
+    LIFT_INSIDE,  # -1 where the states own their labels
     LIFT_OUTSIDE,
-    BRACKET,  # items to brackets
+    BRACKET,  # for each bracket: how many terms it has, then each one's outside and inside row
     LABEL,  # in a Viterbi program, the label of each entry of UNARY_BACK
     COLUMNS,
 ) = range(18)
@@ -46,7 +46,7 @@ class Program(NamedTuple):
     ints: Ints
     floats: Floats
     stages: Ints  # (members, 3, COLUMNS, 2)
-    powers: Floats  # 2 ** -i for i up to SMALLEST_POWER, where it is 0
+    lanes: Floats  # a vector of ones, then one of zeros
     brackets: int  # how many there are over one word: phrase labels, then tags
     phrases: int
 
@@ -67,7 +67,7 @@ class Workspace(NamedTuple):
     """One batch's chart. A span's true inside vector is the stored one times ``2 ** exponent``."""
 
     row: Ints  # (length + 2,) the first lane of each width
-    exponent: Ints  # (lanes,), then one width of scratch
+    exponent: Floats  # (lanes,) whole numbers, then one width of scratch
     shrink: Floats  # (lanes,) what a span's bottom was multiplied by
     bottom: Floats  # tiles of (states, LANES): those of width 1, then the wider ones
     features: Floats  # (features, lanes): those of width 1, then the wider ones

@@ -59,7 +59,7 @@ def _best_split(program: Program, stages: Ints, space: Workspace, batch: Batch, 
     for split in range(1, width):
         left_lane, right_lane = row[split] + lane, row[width - split] + lane + split * batch.sentences
         power = space.exponent[left_lane] + space.exponent[right_lane] - space.exponent[row[width] + lane]
-        scale = math.ldexp(1.0, power)
+        scale = math.ldexp(1.0, int(power))
         left_wide, right_wide = split > 1, split < width - 1
         left_stride, left_base = (wide_stride, wide_base) if left_wide else (word_stride, 0)
         right_stride, right_base = (wide_stride, wide_base) if right_wide else (word_stride, 0)

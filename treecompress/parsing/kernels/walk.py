@@ -12,9 +12,11 @@ from ...base.simd import (
     absolute,
     accumulate,
     at,
+    exponent_of,
     fma,
     load,
     maximum,
+    power_of_two,
     prefetch,
     splat,
     store,
@@ -27,7 +29,6 @@ from .layout import (
     FEATURE,
     FEATURE_BACK,
     FEATURES,
-    ITEMS,
     LIFT_INSIDE,
     LIFT_OUTSIDE,
     NO_WEIGHT,
@@ -108,39 +109,35 @@ def _look_up(words: Words, member: int, states: int, space: Workspace, batch: Ba
 
 
 @inner_kernel
-def _scale_splits(program: Program, space: Workspace, batch: Batch, width: int, largest_of: Ints) -> None:
+def _scale_splits(program: Program, space: Workspace, batch: Batch, width: int, largest_of: Floats) -> None:
     """Bring each split of a span to the scale of its largest, whose exponent is written to ``largest_of``."""
-    row, exponent, count = space.row, space.exponent, batch.sentences
-    for lane in range(row[width + 1] - row[width]):
-        first = (lane - lane % LANES) * width + lane % LANES
-        inside = lane < (batch.length - width + 1) * count
-        largest = NO_WEIGHT
-        for split in range(1, width if inside else 0):
-            both = at(exponent, row[split] + lane) + at(exponent, row[width - split] + lane + split * count)
-            largest = max(largest, both)
+    row, exponent, scales, count = space.row, space.exponent, space.split_scale, batch.sentences
+    for lane in range(0, row[width + 1] - row[width], LANES):
+        largest = splat(exponent, NO_WEIGHT)
         for split in range(1, width):
-            below = SMALLEST_POWER
-            if inside:
-                both = at(exponent, row[split] + lane) + at(
-                    exponent, row[width - split] + lane + split * count
-                )
-                below = min(below, largest - both)
-            space.split_scale[np.uint64(first + split * LANES)] = at(program.powers, below)
-        largest_of[lane] = largest
+            both = load(exponent, at(row, split) + lane) + load(
+                exponent, at(row, width - split) + lane + split * count
+            )
+            store(scales, lane * width + split * LANES, both)
+            largest = maximum(both, largest)
+        store(largest_of, lane, largest)
+        used = load(program.lanes, max(0, lane + LANES - (batch.length - width + 1) * count))
+        for place in range(lane * width + LANES, (lane + LANES) * width, LANES):
+            store(scales, place, power_of_two(load(scales, place) - largest) * used)
 
 
 @inner_kernel
 def _rescale(space: Workspace, bottom: Floats, states: int, first: int) -> None:
     """Bring each lane's largest value near 1, by a power of two so that nothing is rounded."""
-    size = splat(bottom, 0)
+    zero, nothing = splat(bottom, 0), splat(bottom, NO_WEIGHT)
+    size = other = zero
     for state in range(states):
-        size = maximum(absolute(load(bottom, state * LANES)), size)
-    store(space.shrink, first, size)
-    for lane in range(first, first + LANES):
-        power = max(math.frexp(np.float64(space.shrink[lane]))[1], -120)
-        space.exponent[lane] = space.exponent[lane] + power if space.shrink[lane] else NO_WEIGHT
-        space.shrink[lane] = math.ldexp(1.0, -power)
-    shrink = load(space.shrink, first)
+        size, other = other, maximum(absolute(load(bottom, state * LANES)), size)
+    size = maximum(size, other)
+    power, lost = exponent_of(size), nothing - where_above(size, zero, nothing)[1]
+    store(space.exponent, first, maximum(load(space.exponent, first) + power + lost, nothing))
+    shrink = power_of_two(zero - power)
+    store(space.shrink, first, shrink)
     for state in range(states):
         store(bottom, state * LANES, load(bottom, state * LANES) * shrink)
 
@@ -269,14 +266,21 @@ def _read_out(
     program: Program, stage: Ints, space: Workspace, bottom: Floats, posterior: Floats, rows: int
 ) -> None:
     """Add one tile's bracket posteriors; its tops' outside weights are in ``space.tiles[0]``."""
-    inside, outside = space.tiles[2], space.tiles[3]
-    multiply(program, stage[LIFT_INSIDE], bottom, inside, np.int64(LANES), None)
-    multiply(program, stage[LIFT_OUTSIDE], space.tiles[0], outside, np.int64(LANES), None)
-    for item in range(0, stage[ITEMS, 0] * LANES, LANES):
-        store(inside, item, load(inside, item) * load(outside, item))
-    multiply(program, stage[BRACKET], inside, outside, np.int64(LANES), None)
+    inside, outside, ints = bottom, space.tiles[0], program.ints
+    if stage[LIFT_INSIDE, 0] >= 0:
+        inside, outside = space.tiles[2], space.tiles[3]
+        multiply(program, stage[LIFT_INSIDE], bottom, inside, np.int64(LANES), None)
+        multiply(program, stage[LIFT_OUTSIDE], space.tiles[0], outside, np.int64(LANES), None)
+    index, weight = stage[BRACKET, 0], stage[BRACKET, 1]
     for bracket in range(0, rows * LANES, LANES):
-        store(posterior, bracket, load(posterior, bracket) + load(outside, bracket))
+        total, terms = load(posterior, bracket), at(ints, index)
+        for term in range(terms):
+            both = load(outside, at(ints, index + 1 + 2 * term)) * load(
+                inside, at(ints, index + 2 + 2 * term)
+            )
+            total = fma(splat(inside, at(program.floats, weight + term)), both, total)
+        store(posterior, bracket, total)
+        index, weight = index + 1 + 2 * terms, weight + terms
 
 
 @inner_kernel
