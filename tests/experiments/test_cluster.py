@@ -97,3 +97,10 @@ def test_a_scheduler_that_is_not_there_is_one_line():
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         with pytest.raises(tc.TreecompressError, match="cannot reach a Dask scheduler"):
             list(cluster.map_in_order(abs, [1], f"tcp://127.0.0.1:{closed.getsockname()[1]}"))
+
+
+@pytest.mark.parametrize("malformed", ["nonsense://127.0.0.1:1", "127.0.0.1:x", "127.0.0.1"])
+def test_a_malformed_address_is_refused_without_connecting(malformed, monkeypatch):
+    monkeypatch.delattr(distributed, "Client")
+    with pytest.raises(tc.TreecompressError, match="cannot reach a Dask scheduler"):
+        list(cluster.map_in_order(abs, [1], malformed))

@@ -1,5 +1,6 @@
 """Work on a Dask cluster. Importing this module needs the ``cluster`` extra."""
 
+import logging
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -38,6 +39,7 @@ def _call(name: str, item: Any) -> Any:
 def _session(address: str, function: Callable[[Any], Any]) -> Iterator[tuple[Any, Callable[[Any], Any]]]:
     """A client, and a function that starts ``function`` on one item."""
     try:
+        distributed.comm.get_address_host_port(address)  # the client would hang on a malformed one
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise TreecompressError(f"cannot reach a Dask scheduler at {address}: {error}") from None
@@ -59,7 +61,21 @@ def _session(address: str, function: Callable[[Any], Any]) -> Iterator[tuple[Any
         if client.status == "running":
             with suppress(OSError, ValueError):
                 client.unregister_worker_plugin(name)
+        _close(client)
+
+
+def _close(client: Any) -> None:
+    """Closing a client that is trying to reconnect logs a traceback, which says nothing new."""
+    logger = logging.getLogger("distributed.client")
+
+    def without_traceback(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    logger.addFilter(without_traceback)
+    try:
         client.close()
+    finally:
+        logger.removeFilter(without_traceback)
 
 
 def map_in_order(function: Callable[[Item], Result], items: Iterable[Item], address: str) -> Iterator[Result]:
