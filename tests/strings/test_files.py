@@ -70,6 +70,7 @@ def test_text_that_starts_like_pautomac(write):
         (strings.read_strings, "1 2\n2 1\n", ":2: the line starts with '2', but 1 symbols"),
         (strings.read_strings, "1 2\n1 2\n", ":2: symbol '2'"),
         (strings.read_strings, "", "empty"),
+        (strings.read_strings, VERSION_1.read_bytes(), "where strings were expected"),
         (strings.read_strings, "café".encode("latin-1"), "--encoding"),
         (strings.read_solution, "2\n0.5\n", ":1: the header declares 2"),
         (strings.read_solution, "1\nnan\n", ":2: expected one probability"),

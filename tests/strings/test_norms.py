@@ -53,3 +53,10 @@ def test_nothing_to_reduce(target):
         strings.reduce(target, 0)
     with pytest.raises(TreecompressError, match="weight 0"):
         strings.reduce(WFA.from_arrays([1], [[[0.5]]], [0]), 1)
+
+
+def test_a_sparse_automaton_is_solved_sparsely():
+    # A chain that gives a^n the weight 2^-n, up to n = 39.
+    chain = WFA.from_arrays(np.eye(40)[0], [np.eye(40, k=1) / 2], np.ones(40))
+    assert strings.reduce(chain, 1).l2_error < 1e-6
+    assert strings.l2_distance(chain, WFA.from_arrays([1], [[[0]]], [1])) == pytest.approx(3**-0.5)

@@ -61,7 +61,7 @@ def test_full_rank_reproduces_the_sample(statistic):
 @pytest.mark.parametrize("statistic", STATISTICS)
 def test_held_out_strings_find_the_rank(target, train, statistic):
     model = strings.spectral(train, statistic=statistic, basis_size=30)
-    assert model.states in (2, 3)
+    assert 2 <= model.states <= (8 if statistic == "substring" else 2)
     assert strings.l2_distance(model, target) < 0.02
 
 

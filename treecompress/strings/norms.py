@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from ..base.arrays import Floats, Sparse
 from ..base.balancing import balance
 from ..base.errors import DivergenceError, TreecompressError
-from ..base.report import log
+from ..base.report import log, progress
 from .wfa import WFA, check_rank
 
 _DIVERGES = "the sum of the squared weights of all strings diverges"
@@ -26,6 +26,10 @@ def _side_by_side(stacked: Sparse) -> Sparse:
     entries, states = stacked.tocoo(), stacked.shape[1]
     symbol, source = np.divmod(entries.row, states)
     return csr_array((entries.data, (source, symbol * states + entries.col)), stacked.shape[::-1])
+
+
+def _dense_if_faster(stacked: Floats | Sparse) -> Floats | Sparse:
+    return stacked.toarray() if issparse(stacked) and 12 * stacked.size > np.prod(stacked.shape) else stacked
 
 
 def gram(first: Floats | Sparse, second: Floats | Sparse, seed: Floats) -> Floats:
@@ -46,6 +50,7 @@ def gram(first: Floats | Sparse, second: Floats | Sparse, seed: Floats) -> Float
             return np.linalg.solve(np.eye(seed.size) - step, seed.ravel()).reshape(seed.shape)
         except np.linalg.LinAlgError:
             raise DivergenceError(_DIVERGES) from None
+    first, second = map(_dense_if_faster, (first, second))
     wide = (
         second.reshape(-1, columns, columns).transpose(1, 0, 2).reshape(columns, -1)
         if isinstance(second, np.ndarray)
@@ -54,10 +59,12 @@ def gram(first: Floats | Sparse, second: Floats | Sparse, seed: Floats) -> Float
 
     def difference(vector: Floats) -> Floats:
         halves = (first @ vector.reshape(seed.shape)).reshape(-1, rows, columns).transpose(0, 2, 1)
+        advance(1)
         return vector - (wide @ halves.reshape(-1, rows)).T.ravel()
 
     operator = LinearOperator((seed.size,) * 2, difference, dtype=float)
-    solution, unsolved = gmres(operator, seed.ravel(), rtol=1e-13, restart=40, maxiter=10)
+    with progress("Gram matrix") as advance:
+        solution, unsolved = gmres(operator, seed.ravel(), rtol=1e-13, restart=40, maxiter=10)
     if unsolved and not np.linalg.norm(difference(solution) - seed.ravel()) < 1e-10 * np.linalg.norm(
         solution
     ):

@@ -1,12 +1,15 @@
 """Readers of string files and of PAutomaC's solution files."""
 
+import os
 import re
+import zipfile
 
 import numpy as np
 
 from ..base.arrays import Floats
 from ..base.errors import InputError, TreecompressError
 from ..base.files import PathLike, read_text, split_tokens
+from ..base.report import log
 from .sample import MAX_SYMBOLS
 
 FORMATS = ("pautomac", "text")
@@ -59,12 +62,17 @@ def read_strings(path: PathLike, format: str | None = None, encoding: str = "utf
     """
     if format not in (None, *FORMATS):
         raise TreecompressError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    if os.path.isfile(path) and zipfile.is_zipfile(path):
+        raise InputError(path, "a model or zip file, where strings were expected")
     text = read_text(path, encoding)
     if not text or (format == "pautomac" and not split_tokens(text)):
         raise InputError(path, "the file is empty")
     if format == "pautomac" or (format is None and _HEADER.match(text)):
         return _read_pautomac(path, text)
-    return [tuple(split_tokens(line)) for line in text.removesuffix("\n").split("\n")]
+    strings = [tuple(split_tokens(line)) for line in text.removesuffix("\n").split("\n")]
+    if blank := strings.count(()):
+        log.info("%s: blank lines read as the empty string: %d", path, blank)
+    return strings
 
 
 def read_solution(path: PathLike, encoding: str = "utf-8") -> Floats:

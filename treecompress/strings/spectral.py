@@ -82,11 +82,12 @@ class Spectrum:
         return WFA.from_arrays(initial, matrices, final, self.alphabet)
 
 
-def _credit(model: WFA, held_out: Sample, fallback: Floats) -> Floats:
-    """Each string's log weight. A signed model need not sum to 1, so a mass above 1 is divided out."""
+def _credit(model: WFA, held_out: Sample, fallback: Floats, share: float) -> Floats:
+    """Each string's log weight. A signed model need not sum to 1, so it pays for the mass that it gives
+    these strings, which are ``share`` of a sample, as in a Poisson likelihood."""
     logprobs = model.backed_off(held_out.symbols, held_out.offsets)[0]
-    logprobs = np.where(np.isfinite(logprobs), logprobs, fallback - _PENALTY)
-    return logprobs - max(0, np.logaddexp.reduce(logprobs))
+    logprobs = np.where(np.isfinite(logprobs), logprobs.clip(max=10), fallback - _PENALTY)
+    return logprobs - np.exp(logprobs).sum() / share
 
 
 def choose_rank(
@@ -104,13 +105,14 @@ def choose_rank(
     fitted, held_out = sample.hold_out(0.25, np.random.default_rng(random_state))
     median = np.quantile(held_out.lengths, 0.5, weights=held_out.counts, method="inverted_cdf")
     short = np.flatnonzero(held_out.lengths <= max(median, 3))
+    share = held_out.counts[short].sum() / held_out.size
     held_out = held_out.take(short, held_out.counts[short])
     most = int(np.clip(isqrt(SMALL_MODEL // len(sample.alphabet)), 1, MAX_RANK))
     spectrum = Spectrum.of(fitted, most, statistic, size, length)
     fallback = Trigram.of(fitted).logprob(held_out.symbols, held_out.offsets)
     credits, best = [], 0
     for rank in range(1, len(spectrum.initial) + 1):
-        credits.append(_credit(spectrum.truncated(rank), held_out, fallback))
+        credits.append(_credit(spectrum.truncated(rank), held_out, fallback, share))
         best = rank - 1 if credits[-1] @ held_out.counts > credits[best] @ held_out.counts else best
         if rank > 2 * best + 16:
             break
