@@ -4,9 +4,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from treecompress import write_treebank
-from treecompress.models.vocabulary import escape
-from treecompress.treebank.read import Source, from_brackets
+from treecompress import Treebank, escape, from_brackets, write_treebank
 
 from .peer import Output, PeerAbsent, PeerFailed, Run, find_program, timed
 
@@ -28,7 +26,9 @@ def parse(jar: str | Path | None, grammar: Path, sentences: Sequence[Sequence[st
     return Run(trees, None, output.cpu_seconds, startup.cpu_seconds)
 
 
-def train(jar: str | Path | None, treebank: Source, grammar: str | Path, cycles: int = 5) -> Output:
+def train(
+    jar: str | Path | None, treebank: Treebank | str | Path, grammar: str | Path, cycles: int = 5
+) -> Output:
     """Train a grammar by so many split-merge cycles. The result has the CPU time and the peak memory."""
     command = _java(jar, "GrammarTrainer")
     with tempfile.TemporaryDirectory() as folder:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from treecompress.treebank.read import from_brackets
-from treecompress.treebank.tree import FlatTree
+from treecompress import FlatTree, from_brackets
 
 UNKNOWN_WORD = "UNK"
 

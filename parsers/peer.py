@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from treecompress.treebank.tree import FlatTree
+from treecompress import FlatTree
 
 #: The tree of a sentence that a peer could not parse. The scorer gives it no brackets.
 NO_TREE = FlatTree((), (), ())

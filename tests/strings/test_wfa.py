@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from treecompress import strings
 from treecompress.base.errors import DivergenceError, TreecompressError
 from treecompress.models.automaton import Automaton, Lexicon, Readout
-from treecompress.models.expectations import tree_weight
 from treecompress.models.storage import DenseTensor
+from treecompress.models.tree_weights import tree_weight
 from treecompress.strings import WFA
 from treecompress.strings.sample import Sample, flatten
 from treecompress.strings.trigram import Trigram

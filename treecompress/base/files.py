@@ -15,6 +15,7 @@ from typing import IO, Any
 from .errors import InputError, TreecompressError
 
 PathLike = str | os.PathLike[str]
+HEAD = 1 << 16
 _RUN_BYTES = 1 << 19
 
 
@@ -32,6 +33,24 @@ def open_bytes(path: PathLike) -> Iterator[Any]:
             yield gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(path, f"damaged gzip data ({error})") from None
+
+
+def head(path: PathLike) -> bytes:
+    """The first bytes of a file, unzipped. Standard input stays unread; a named pipe gives none."""
+    if path == "-":
+        stream: Any = sys.stdin.buffer
+        if hasattr(stream, "peek"):
+            data = stream.peek(HEAD)
+        else:
+            stream.seek(-len(data := stream.read(HEAD)), os.SEEK_CUR)
+        try:
+            return zlib.decompressobj(wbits=31).decompress(data, HEAD)
+        except zlib.error:
+            return bytes(data)
+    if not os.path.isfile(path):
+        return b""
+    with open_bytes(path) as stream:
+        return bytes(stream.read(HEAD))
 
 
 def codec(encoding: str) -> str:

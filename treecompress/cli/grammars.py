@@ -94,6 +94,6 @@ def reduce(
 def info(model: str, as_json: bool, encoding: str) -> None:
     """Print a model's sizes."""
     from ..formats.load import load
-    from ..models.summary import summarise
+    from ..models.summary import info
 
-    options.show(summarise(load(model, encoding=encoding)), as_json)
+    options.show(info(load(model, encoding=encoding)), as_json)

@@ -11,12 +11,11 @@ from typing import Any
 
 from ..base.archive import MAGIC
 from ..base.errors import InputError, TreecompressError
-from ..base.files import PathLike, decode, open_bytes, suffix
+from ..base.files import PathLike, decode, head, open_bytes, suffix
 from ..models.model import Model
 from ..models.store import load_model
 
 _JAVA = b"\xac\xed"
-_HEAD = 1 << 16
 _SUFFIXES = {".npz": "model", ".pcfg": "nltk", ".cfg": "nltk", ".gram": "bitpar", ".grammar": "berkeley"}
 _LEXICONS = {".lex": ".gram", ".lexicon": ".grammar"}
 _FIRST_LINE = re.compile(r"^[^\S\n]*((?:#BOS|#FORMAT|[^#\s])[^\n]{0,1000})", re.MULTILINE)
@@ -56,29 +55,12 @@ def load(source: Any, *, encoding: str = "utf-8") -> Model:
 
 def is_grammar(path: PathLike) -> bool:
     """Whether a file holds a model or a grammar, and not a treebank. Standard input is left unread."""
-    if path == "-":
-        head = _peek_at_input()
-    elif os.path.isfile(path):
-        with open_bytes(path) as stream:
-            head = stream.read(_HEAD)
-    else:  # a folder, a pipe or nothing
-        head = b""
-    if head.startswith((MAGIC, _JAVA)) or suffix(path) in _LEXICONS:
+    start = head(path)
+    if start.startswith((MAGIC, _JAVA)) or suffix(path) in _LEXICONS:
         return True
-    return _format(head.decode("utf-8-sig", "replace").replace("\r", "\n"), path) not in (None, "treebank")
-
-
-def _peek_at_input() -> bytes:
-    stream: Any = sys.stdin.buffer
-    if hasattr(stream, "peek"):
-        head = stream.peek(_HEAD)
-    else:
-        head = stream.read(_HEAD)
-        stream.seek(-len(head), os.SEEK_CUR)
-    try:
-        return zlib.decompressobj(wbits=31).decompress(head, _HEAD)
-    except zlib.error:  # not gzipped
-        return bytes(head)
+    return _format(start.decode("utf-8-sig", "replace").replace("
+", "
+"), path) not in (None, "treebank")
 
 
 def _format(text: str, path: PathLike) -> str | None:

@@ -1,9 +1,7 @@
-"""Sums over all trees: total mass and expected counts; and the weight of one tree."""
+"""Sums over all trees: total mass and expected counts."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -91,43 +89,3 @@ def expectations(automaton: Automaton) -> Expectations:
     except DivergenceError:
         raise DivergenceError("the grammar's trees have no finite expected size") from None
     return Expectations(mass, bottom, top, automaton.closure.T @ outside, outside)
-
-
-def tree_log_weight(model: Model | Automaton, postfix: Sequence[int | None]) -> tuple[float, float]:
-    """The sign and the log magnitude of an unlabelled binary tree's weight.
-
-    In ``postfix`` a word id is a leaf, and None joins the two trees before it.
-    """
-    if isinstance(model, Model):
-        signs, logs = np.array([tree_log_weight(member, postfix) for member in model.members]).T
-        scale = logs.max() if signs.any() else 0.0
-        return _signed_log(np.mean(signs * np.exp(logs - scale)), scale)
-    words = np.array([word for word in postfix if word is not None])
-    leaves = iter(model.lexicon.vectors(np.maximum(words, 0)) * (words >= 0)[:, None])
-    stack: list[Floats] = []
-    scale = 0.0
-    for word in postfix:
-        if word is None:
-            right = stack.pop()
-            top = model.closure @ model.transitions.factored.apply(stack.pop(), right)
-        else:
-            top = model.closure @ next(leaves)
-        size = np.abs(top).max() or 1.0
-        stack.append(top / size)
-        scale += math.log(size)
-    return _signed_log(model.root @ stack.pop(), scale)
-
-
-def _signed_log(value: float, scale: float) -> tuple[float, float]:
-    return (math.copysign(1, value), math.log(abs(value)) + float(scale)) if value else (0.0, -math.inf)
-
-
-def tree_weight(model: Model | Automaton, tree: Any) -> float:
-    """The weight of an unlabelled binary tree, given as nested pairs of word ids."""
-    backwards, pending = [], [tree]
-    while pending:
-        node = pending.pop()
-        backwards.append(None if isinstance(node, tuple) else node)
-        pending.extend(node if isinstance(node, tuple) else ())
-    sign, log_weight = tree_log_weight(model, backwards[::-1])
-    return sign * math.exp(log_weight)

@@ -10,7 +10,7 @@ from .storage import CPFactors, DenseTensor, SparseRules
 _STORAGES = {SparseRules: "sparse", DenseTensor: "dense", CPFactors: "cp"}
 
 
-def summarise(model: Model) -> dict[str, Any]:
+def info(model: Model) -> dict[str, Any]:
     """``states`` and ``rank`` are the largest member's; the counts of parameters are over all members."""
     members = model.members
     lifts = [

@@ -1,6 +1,7 @@
 """The weights of many unlabelled binary trees at once: all nodes of one height take one matrix product."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,15 @@ Postfix = Sequence[int | None]
 _FLOATS = 1 << 21  # held at once
 
 
-def tree_log_weights(model: Model, trees: Sequence[Postfix]) -> tuple[Floats, Floats]:
+def tree_log_weights(model: Model | Automaton, trees: Sequence[Postfix]) -> tuple[Floats, Floats]:
     """The sign and the log magnitude of each tree's raw weight."""
     from scipy.special import logsumexp
 
-    signs, logs = np.zeros((2, len(model.members), len(trees)))
+    members = model.members if isinstance(model, Model) else (model,)
+    signs, logs = np.zeros((2, len(members), len(trees)))
     nodes = np.cumsum([len(tree) for tree in trees], dtype=int)
     with progress("weighing trees", signs.size, " trees") as advance, np.errstate(divide="ignore"):
-        for index, member in enumerate(model.members):
+        for index, member in enumerate(members):
             cuts = np.flatnonzero(np.diff(nodes * member.states // _FLOATS)) + 1
             for part in np.split(np.arange(len(trees)), cuts):
                 signs[index, part], logs[index, part] = _weigh(member, [trees[at] for at in part])
@@ -62,3 +64,14 @@ def _weigh(automaton: Automaton, trees: Sequence[Postfix]) -> tuple[Floats, Floa
             scales[nodes] += np.log(size)
     weights = tops[roots] @ automaton.root
     return np.sign(weights), np.log(np.abs(weights)) + scales[roots]
+
+
+def tree_weight(model: Model | Automaton, tree: Any) -> float:
+    """The weight of an unlabelled binary tree, given as nested pairs of word ids."""
+    backwards, pending = [], [tree]
+    while pending:
+        node = pending.pop()
+        backwards.append(None if isinstance(node, tuple) else node)
+        pending.extend(node if isinstance(node, tuple) else ())
+    signs, logs = tree_log_weights(model, [backwards[::-1]])
+    return float(signs[0] * np.exp(logs[0]))

@@ -34,7 +34,8 @@ def _cost(model: Model, lengths: Ints) -> float:
     return sum(operations(member, lengths) for member in model.members)
 
 
-def measure(model: Model, dev: Treebank, n_jobs: int | None) -> Trial:
+def measure(model: Model, dev: Treebank, n_jobs: int | None = -1) -> Trial:
+    """A model's score, cost and speed on some trees: the part of ``evaluate`` that takes one parse of each."""
     parser, sentences = BatchParser(model, n_jobs=n_jobs), dev.sentences
     parser.parse_batch(sentences[:1])
     start = time.process_time()

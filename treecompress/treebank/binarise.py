@@ -81,5 +81,5 @@ def unbinarise(nodes: Iterable[Node], words: Sequence[str]) -> FlatTree:
 
 
 def postfix(tree: FlatTree, ids: Sequence[int], direction: str) -> list[int | None]:
-    """The unlabelled binary tree over the words' ids, as ``tree_log_weight`` takes it."""
+    """The unlabelled binary tree over the words' ids, as ``tree_log_weights`` takes it."""
     return [ids[node.start] if node.end - node.start == 1 else None for node in binarise(tree, direction)]

@@ -2,45 +2,23 @@
 
 import os
 import re
-import sys
-import zlib
 from pathlib import Path
-from typing import Any
 
-from ..base.files import PathLike, open_bytes, suffix
+from ..base.files import HEAD, PathLike, head, suffix
 from ..base.report import log
 from .penn import strip_comments
 
 SUFFIXES = frozenset({".mrg", ".ptb", ".penn", ".tree", ".trees", ".psd", ".export", ".negra"})
-_HEAD = 1 << 16
 
 
 def find_format(text: str) -> str | None:
     """``export``, ``tiger`` or ``brackets``, by how a text starts."""
-    start = text[:_HEAD].lstrip()
+    start = text[:HEAD].lstrip()
     if re.match(r"(?:%%.*\s*+)*+#(?:BOS|BOT|FORMAT)\s", start):
         return "export"
     if start.startswith("<") and re.search(r"<(?:corpus|subcorpus|graph|terminals)[\s>]", start):
         return "tiger"
     return "brackets" if strip_comments(start).lstrip().startswith("(") else None
-
-
-def head(path: PathLike) -> bytes:
-    """The first bytes of a file, unzipped. Standard input stays unread; a named pipe gives none."""
-    if path == "-":
-        stream: Any = sys.stdin.buffer
-        if hasattr(stream, "peek"):
-            data = stream.peek(_HEAD)
-        else:
-            stream.seek(-len(data := stream.read(_HEAD)), os.SEEK_CUR)
-        try:
-            return zlib.decompressobj(wbits=31).decompress(data, _HEAD)
-        except zlib.error:
-            return bytes(data)
-    if not os.path.isfile(path):
-        return b""
-    with open_bytes(path) as stream:
-        return bytes(stream.read(_HEAD))
 
 
 def is_treebank(path: PathLike) -> bool:

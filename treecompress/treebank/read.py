@@ -9,11 +9,11 @@ from typing import Any
 
 from ..base.archive import MAGIC
 from ..base.errors import InputError, LimitError, TreecompressError
-from ..base.files import PathLike, codec, read_text, suffix
+from ..base.files import PathLike, codec, head, read_text, suffix
 from ..base.report import log
 from .building import NO_PARSE, Fault, Harvest, TooLarge, build
 from .cleaning import Rules
-from .detect import find_format, head, is_treebank, treebank_files
+from .detect import find_format, is_treebank, treebank_files
 from .export import export_graphs
 from .graphs import read_graphs
 from .objects import is_tree, nodes_of
