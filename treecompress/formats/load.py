@@ -5,8 +5,6 @@ A grammar's reader is imported when it is needed, so that a model file opens at 
 
 import os
 import re
-import sys
-import zlib
 from typing import Any
 
 from ..base.archive import MAGIC
@@ -58,9 +56,7 @@ def is_grammar(path: PathLike) -> bool:
     start = head(path)
     if start.startswith((MAGIC, _JAVA)) or suffix(path) in _LEXICONS:
         return True
-    return _format(start.decode("utf-8-sig", "replace").replace("
-", "
-"), path) not in (None, "treebank")
+    return _format(start.decode("utf-8-sig", "replace").replace("\r", "\n"), path) not in (None, "treebank")
 
 
 def _format(text: str, path: PathLike) -> str | None:
