@@ -28,7 +28,7 @@ def _side_by_side(stacked: Sparse) -> Sparse:
     return csr_array((entries.data, (source, symbol * states + entries.col)), stacked.shape[::-1])
 
 
-def _dense_if_faster(stacked: Floats | Sparse) -> Floats | Sparse:
+def _dense_if_faster(stacked: Sparse) -> Floats | Sparse:
     return stacked.toarray() if issparse(stacked) and 12 * stacked.size > np.prod(stacked.shape) else stacked
 
 
@@ -107,8 +107,8 @@ class Reduction:
 
 def reduce(model: WFA, rank: int) -> Reduction:
     """Keep the ``rank`` largest singular directions (Balle, Panangaden and Precup 2015)."""
-    squared_norm, states = _squared_norm(model), len(model.useful)
     check_rank(min(rank, model.states), len(model.alphabet))
+    squared_norm, states = _squared_norm(model), len(model.useful)
     stacked, initial, final = (
         _stacked(model, model.alphabet),
         model.initial[model.useful],
