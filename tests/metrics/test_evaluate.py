@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import treecompress as tc
+from tests.oracles import STORAGES, all_trees, plain_weight, random_model
+from treecompress.metrics.mass import length_masses
 
 GRAMMAR = """
 ROOT -> S [1.0]
@@ -80,14 +82,18 @@ def test_sentences_without_positive_weight_are_counted_and_charged(grammar, gold
     assert 1 < figures["paper_perplexity"] < math.inf
 
 
-@pytest.mark.parametrize("change", [{0.4: -2.0}, {0.5: 0.0, 0.1: 0.0, 0.4: 0.0}])
-def test_a_model_without_positive_mass_has_no_perplexity(grammar, gold, change):
+def test_a_model_without_any_mass_has_no_perplexity(grammar, gold):
     model = tc.load(grammar(0.5, 0.1, 0.4))
-    figures = json.loads(
-        json.dumps(tc.evaluate(reweighted(model, change), gold, reference=model), allow_nan=False)
-    )
-    assert figures["perplexity"] is None
-    assert "not positive" in figures["note"]
+    figures = tc.evaluate(reweighted(model, {0.5: 0.0, 0.1: 0.0, 0.4: 0.0}), gold, reference=model)
+    assert json.loads(json.dumps(figures, allow_nan=False))["perplexity"] is None
+    assert "no perplexity" in figures["note"]
+
+
+def test_negative_mass_is_no_discount(grammar, gold):
+    figures = tc.evaluate(reweighted(tc.load(grammar(0.5, 0.1, 0.4)), {0.4: -2.0}), gold)
+    assert figures["total_mass"] == pytest.approx(-1.4) and "not positive" in figures["note"]
+    expected = np.prod(WORDS[:2] * 0.6 / 2.6) * (1 / 3**3) ** 2
+    assert figures["perplexity"] == pytest.approx(expected**-0.1, rel=1e-5)
 
 
 def test_infinite_sums_are_null_with_a_reason(tmp_path):
@@ -95,8 +101,16 @@ def test_infinite_sums_are_null_with_a_reason(tmp_path):
     (tmp_path / "t.mrg").write_text("(S (S a) (S a))")
     model = tc.load(tmp_path / "g.pcfg")
     figures = tc.evaluate(reweighted(model, {0.25: 3.0}), tmp_path / "t.mrg", reference=model)
-    assert (figures["f1"], figures["perplexity"], figures["l2_distance"]) == (100, None, None)
-    assert "no perplexity" in figures["note"] and "no l2 distance" in figures["note"]
+    assert (figures["f1"], figures["total_mass"], figures["l2_distance"]) == (100, None, None)
+    assert figures["perplexity"] == pytest.approx((3 * 0.75**2 / (0.75 + 3 * 0.75**2)) ** -0.5)
+    assert "mass diverges" in figures["note"] and "no l2 distance" in figures["note"]
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_each_lengths_mass_equals_enumeration(storage):
+    (automaton,) = random_model(1, storage, words=2, signed=True).members
+    up_to = [sum(plain_weight(automaton, tree) for tree in all_trees(2, length)) for length in range(5)]
+    assert length_masses(automaton, 4) == pytest.approx(np.diff(up_to), rel=1e-6)
 
 
 def test_length_limit_and_plain_output(cli, grammar, gold):

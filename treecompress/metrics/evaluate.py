@@ -13,7 +13,6 @@ from ..base.errors import DivergenceError, LimitError, TreecompressError
 from ..base.report import log
 from ..base.threads import thread_count
 from ..formats.load import load
-from ..models.expectations import total_mass
 from ..models.model import Model
 from ..models.tree_weights import Postfix, tree_log_weights
 from ..parsing.batch import BatchParser
@@ -23,6 +22,7 @@ from ..treebank.read import Source, read_treebank
 from ..treebank.tree import ROOT_LABELS, FlatTree, Treebank
 from .brackets import score
 from .distance import check_comparable, l2_distance
+from .mass import normaliser
 from .scores import Score, f1_of
 
 _LENGTHS = {"1-10": (1, 10), "11-20": (11, 20), "21-30": (21, 30), "31-40": (31, 40), "41+": (41, math.inf)}
@@ -76,7 +76,7 @@ class Benchmark:
     ) -> dict[str, Any]:
         if self.reference is not None:
             check_comparable(model, self.reference)
-        parser, notes = BatchParser(model, decode=decode, prune=prune, n_jobs=n_jobs), []
+        parser = BatchParser(model, decode=decode, prune=prune, n_jobs=n_jobs)
         parses, speed = _timed(parser, self.gold.sentences)
         scored = score_parses(self.gold, parses, model)
         logs = np.array([-np.inf if parse.logprob is None else parse.logprob for parse in parses])
@@ -84,14 +84,8 @@ class Benchmark:
             signs, logs = parser.log_weights(self.gold.sentences)
             logs[signs <= 0] = -np.inf
 
-        mass = perplexity = distance = None
-        try:
-            mass = total_mass(model)
-        except DivergenceError as error:
-            notes.append(f"no perplexity: {error}")
-        if mass is not None and mass <= 0:
-            notes.append("no perplexity: the model's total mass is not positive")
-        log_mass = math.log(mass) if mass is not None and mass > 0 else None
+        mass, log_mass, mass_note = normaliser(model, int(scored.lengths.max()))
+        perplexity, distance, notes = None, None, [mass_note] if mass_note else []
         if log_mass is not None:
             logs_used = np.where(logs > -np.inf, logs - log_mass, _random_words(model, scored.lengths))
             perplexity = _exp(-logs_used.sum() / scored.lengths.sum())
