@@ -14,7 +14,7 @@ from ..base.errors import LimitError, TreecompressError
 from ..base.report import log, progress
 from ..base.threads import thread_count, thread_map
 from ..models.model import Model
-from ..models.storage import CPFactors
+from ..models.storage import CPFactors, SparseRules
 from ..models.vocabulary import UNKNOWN
 from .chart import Task, mixture_weight, run
 from .kernels.layout import Results, Words
@@ -72,10 +72,23 @@ class BatchParser:
 
     @cached_property
     def _pruner(self) -> Pruner | None:
-        wanted = self.prune is not False and self.decode == "mbr"
-        if self.prune and not (wanted and self.model.nonnegative):
-            log.info("only MBR decoding with a non-negative model is pruned, so the whole chart is used")
-        return Pruner.of(self.compiled, always=bool(self.prune)) if wanted else None
+        members = self.model.members
+        if self.prune is False or self.decode != "mbr" or not self.model.nonnegative:
+            if self.prune:
+                log.info("only MBR decoding with a non-negative model is pruned, so the whole chart is used")
+            return None
+        storages = {
+            None if member.readout.inside is not None else type(member.transitions) for member in members
+        }
+        if storages == {CPFactors} and len(members) > 1:
+            from .factor_pruning import FactorPruner
+
+            return FactorPruner(self.compiled)
+        if storages == {SparseRules}:
+            from .rule_pruning import RulePruner
+
+            return RulePruner.of(self.compiled, always=bool(self.prune))
+        return None
 
     @cached_property
     def _hasty(self) -> bool:
@@ -143,7 +156,7 @@ class BatchParser:
         compiled, viterbi = self.compiled, task == "viterbi"
         table = table or compiled.words
         results = run(compiled, compiled.program(viterbi), table, ids, task, self._hasty)[0]
-        for index in np.flatnonzero(results.lost()):
+        for index in np.flatnonzero(results.lost()).tolist():
             again = run(compiled, compiled.program(viterbi, precise=True), table, [ids[index]], task)[0]
             results.replace(index, sum(map(len, ids[:index])), again)
         return results
@@ -154,7 +167,7 @@ class BatchParser:
             return self._run(table, ids, "viterbi" if self.decode == "viterbi" else "mbr"), [False] * len(ids)
         results = self._pruner.run(ids)
         lost = results.lost()
-        for index in np.flatnonzero(lost):
+        for index in np.flatnonzero(lost).tolist():
             results.replace(index, sum(map(len, ids[:index])), self._run(table, [ids[index]], "mbr"))
         return results, (~lost).tolist()
 

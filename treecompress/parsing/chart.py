@@ -129,9 +129,9 @@ class Chart:
 
     @cached_property
     def features(self) -> tuple[Floats, Floats]:
-        """The left and the right features of ``Factored``: (spans, features) each."""
+        """The left and the right features of ``Factored``: (spans, features) each; 0 where no component uses one."""
         shape, both = self.compiled.shapes[self.member], self._by_feature(self._space.features)
-        return both[:, : shape.right_offset or None], both[:, shape.right_offset :]
+        return both[:, : shape.right_offset], both[:, shape.right_offset :]
 
     @cached_property
     def top_outside(self) -> Floats:

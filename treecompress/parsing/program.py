@@ -45,22 +45,26 @@ class Shape:
 
     def __init__(self, member: Automaton) -> None:
         self.member, tensor = member, member.transitions.factored
-        shared = tensor.left is tensor.right
-        self.feature = tensor.left if shared else vstack([tensor.left, tensor.right], format="csr")
-        self.right_offset = 0 if shared else tensor.left.shape[0]
+        # Even rules get a left and a right copy of each state. Each then takes its outside weight from one
+        # parent of each width, so the order of that sum does not depend on the batch.
+        self.feature, self.right_offset = (
+            vstack([tensor.left, tensor.right], format="csr"),
+            tensor.left.shape[0],
+        )
+        sides = (tensor.left_feature, tensor.right_feature + self.right_offset)
+        self._used = np.unique(np.concatenate(sides))
         over_words = _reach(member.lexicon.basis.T, np.flatnonzero(abs(member.lexicon.mixture).sum(axis=0)))
         self.word, self.wide = (
             self._level(over_words),
             self._level(np.flatnonzero(np.diff(tensor.parent.indptr))),
         )
-        sides = (tensor.left_feature, tensor.right_feature + self.right_offset)
         size = self.feature.shape[0]
         levels = (self.word, self.wide)
         self.pairs = np.stack([_places(level.features, size)[side] for level in levels for side in sides], 1)
 
     def _level(self, bottoms: Ints) -> Level:
         tops = _reach(self.member.closure, bottoms)
-        return Level(bottoms, tops, _reach(self.feature, tops))
+        return Level(bottoms, tops, np.intersect1d(_reach(self.feature, tops), self._used))
 
     def items(self, level: Level) -> Ints:
         """The rows of a lifted read-out that can be non-zero."""

@@ -16,7 +16,7 @@ from ..base.jit import inner_kernel, kernel
 class Factors(NamedTuple):
     indptr: Ints
     component: Ints
-    count: Floats
+    uses: Floats
     rank: int
 
 
@@ -32,8 +32,8 @@ def _mixing(one: float, other: float) -> float:
 @kernel
 def _totals(factors: Factors) -> Floats:
     totals = np.full(factors.rank, 1e-300)
-    for entry in range(len(factors.count)):
-        totals[factors.component[entry]] += factors.count[entry] / 3
+    for entry in range(len(factors.uses)):
+        totals[factors.component[entry]] += factors.uses[entry] / 3
     return totals
 
 
@@ -58,8 +58,8 @@ def improve(factors: Factors, rows: Ints, counts: Floats, steps: int, overlap: F
     children, share, holders = np.empty(rank), np.empty(rank), np.empty(rank, np.uint32)
     divergence = 0.0
     for step in range(steps):
-        old, scale = factors.count.copy(), _totals(factors) ** -2.0
-        factors.count[:] = 0
+        old, scale = factors.uses.copy(), _totals(factors) ** -2.0
+        factors.uses[:] = 0
         divergence, alive, last = 0.0, 0, step == steps - 1
         for rule in range(len(counts)):
             parent, left, right = rows[rule, 0], rows[rule, 1], rows[rule, 2]
@@ -86,9 +86,9 @@ def improve(factors: Factors, rows: Ints, counts: Floats, steps: int, overlap: F
             ratio = counts[rule] / fitted
             for index in range(held):
                 share[index] *= ratio
-                factors.count[entries[0, index]] += share[index]
-                factors.count[entries[1, holders[index]]] += share[index]
-                factors.count[entries[2, holders[index]]] += share[index]
+                factors.uses[entries[0, index]] += share[index]
+                factors.uses[entries[1, holders[index]]] += share[index]
+                factors.uses[entries[2, holders[index]]] += share[index]
             if last:
                 divergence += counts[rule] * math.log(min(ratio, 1e8))
                 for index in range(held if len(overlap) else 0):
@@ -114,4 +114,4 @@ def merge_losses(factors: Factors, losses: Floats) -> None:
     for row in range(len(indptr) - 1):
         for one in range(indptr[row], indptr[row + 1]):
             for other in range(one + 1, indptr[row + 1]):
-                losses[component[one], component[other]] -= _mixing(factors.count[one], factors.count[other])
+                losses[component[one], component[other]] -= _mixing(factors.uses[one], factors.uses[other])

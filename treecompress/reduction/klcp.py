@@ -30,7 +30,8 @@ _VISITS, _ROUNDS = 2_000_000, (6, 30)
 #: model that is far from exact spends nothing on detail, and one that is nearly exact keeps it.
 _SPARSITY = 0.003
 _RARE = 0.05  # an entry that is this much of its state's count stays
-_NEAR_LOSSLESS = 0.02
+#: The share of the divergence at rank 1 that may remain. Refitting wins most of a latent grammar's back.
+_NEAR_LOSSLESS, _NEAR_LOSSLESS_LATENT = 0.02, 0.07
 _WORTH_REFITTING = 0.02  # nats for each use of a rule
 _NO_OVERLAP = np.empty((0, 0), np.float32)
 
@@ -70,7 +71,10 @@ class KLFits:
 
     def near_lossless(self) -> int:
         """The first rank on the way that loses a small share of what the rules' states tell of one another."""
-        step, enough = 0, _NEAR_LOSSLESS * self._path[0].divergence
+        step, enough = (
+            0,
+            (_NEAR_LOSSLESS_LATENT if self._refitter else _NEAR_LOSSLESS) * self._path[0].divergence,
+        )
         while _rank_at(step) < self.largest and self._on_path(step).divergence > enough:
             step += 1
         return min(_rank_at(step), self.largest)
@@ -142,6 +146,7 @@ class KLFits:
         kept &= entries.data > 0
         factors = csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), factors.shape)
         self._improve(factors, 3)
+        factors.eliminate_zeros()
         parent, left, right = (factors[mode * states :][:states] for mode in range(3))
         totals = self.counts.bottom_totals(parent.sum(axis=1))
         left, right = (csr_array(child / np.maximum(child.sum(axis=0), 1e-300)) for child in (left, right))

@@ -20,7 +20,7 @@ from .counts import is_largest
 from .tree_counts import Grammar, Rows, expect
 
 STEPS = 40
-_TREES = 2000  # in a step, where they have 16 words on average
+_TREES, _TREES_FOR_A_STATE = 2000, 4  # in a step, where they have 16 words on average
 _LONGEST = 100
 _MEMORY = 50  # a distribution moves half-way towards a batch that has seen it this often
 _KEPT = 0.02  # of the first counts, for what is too rare to be drawn
@@ -60,7 +60,7 @@ class Refitter:
         self._symbol, self._random_state, self._trees = (
             symbol,
             random_state,
-            max(1, round(_TREES * 16 / words)),
+            max(1, round(min(_TREES, _TREES_FOR_A_STATE * source.states) * 16 / words)),
         )
         self._symbols, self._labels = symbol.max() + 1, source.layer.label.max() + 1
 
@@ -106,16 +106,13 @@ class Refitter:
         place = np.empty(states, int)
         place[by_symbol.indices] = np.arange(states) - by_symbol.indptr[self._symbol[by_symbol.indices]]
         places = self._unary_row(layer.label, layer.child), np.arange(len(layer.weight))
-        fixed = (
-            np.stack([layer.parent, layer.child], 1).astype(int),
-            *map(_rows, vars(model.lexicon).values()),
-        )
+        ends = np.stack([layer.parent, layer.child], 1).astype(int)
+        fixed = ends, _rows(model.lexicon.mixture), _rows(model.lexicon.basis)
         for step, (first, nodes) in enumerate(2 * self._batches):
             factors.data = binary.weights
             chains = csr_array((unary.weights, places), (self._labels * self._symbols, len(layer.weight)))
-            grammar = Grammar(
-                tensor.rank, self._symbol, place, *map(_rows, (by_symbol, factors, chains)), *fixed
-            )
+            matrices = _rows(by_symbol), _rows(factors), _rows(chains)
+            grammar = Grammar(tensor.rank, self._symbol, place, *matrices, *fixed)
             fresh = np.zeros(factors.nnz), np.zeros(len(layer.weight))
             expect(grammar, first, nodes, place.max() + 1, *fresh)
             memory, cut = (

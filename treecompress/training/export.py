@@ -40,7 +40,7 @@ def to_automaton(grammar: Latent, labels: dict[Chain, int]) -> Automaton:
     unary &= stays[np.minimum(left, states - 1)] > 0  # the child of a chain must have rules of its own
     staying = np.flatnonzero(stays)
     top, step = np.concatenate([staying, parent[unary]]), np.concatenate([stays[staying], weight[unary]])
-    step /= np.bincount(top, step)[top]
+    step = step / np.bincount(top, step)[top]
     layer = UnaryLayer(
         top,
         np.concatenate([staying, left[unary]]),

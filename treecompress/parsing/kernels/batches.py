@@ -3,15 +3,13 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ...base.arrays import Ints
 from ...base.jit import inner_kernel, lean_kernel
-from ...base.simd import LANES, NO_DENORMALS, splat, store, swap_float_mode
+from ...base.simd import NO_DENORMALS, swap_float_mode
 from .layout import Batch, Program, Results, Words, Workspace
-from .mbr import Decoder, DecoderSpace, best_tree, score_spans
+from .mbr import Decoder, DecoderSpace, best_trees, clear_posteriors
 from .viterbi import best_derivation
-from .walk import inside_pass, lay_out, outside_pass, tile_at
+from .walk import inside_pass, lay_out, outside_pass
 
 
 @inner_kernel
@@ -43,22 +41,14 @@ def sum_batches(
         batch = Batch(length, batches[index, 3], tokens[token:])
         lay_out(space, batch)
         if outside:
-            for place in range(
-                0, tile_at(space.row, length + 1, np.int64(0), program.brackets, program.phrases), LANES
-            ):
-                store(space.posterior, place, splat(space.posterior, 0))
+            clear_posteriors(decoder, space, batch)
         for member in range(len(program.stages)):
             inside_pass(program, words, member, space, batch, None)
             _keep_weights(space, batch, results, first, member)
             if outside:
                 outside_pass(program, member, space, batch)
         if decode:
-            score_spans(decoder, space, scratch, batch)
-            for sentence in range(batch.sentences):
-                nodes = results.nodes[3 * (token + sentence * length) :]
-                results.node_count[first + sentence] = best_tree(
-                    decoder, space, scratch, batch, sentence, nodes
-                )
+            best_trees(decoder, space, scratch, batch, results.nodes[3 * token :], results.node_count[first:])
     swap_float_mode(mode)
 
 

@@ -14,7 +14,7 @@ from ...base.arrays import Floats, Ints
 from ...base.jit import inner_kernel, lean_kernel
 from ...base.simd import LANES, NO_DENORMALS, at, fma, load, maximum, splat, store, swap_float_mode, total
 from .layout import NO_WEIGHT, Batch, Results, Words, Workspace
-from .mbr import Decoder, DecoderSpace, best_tree, score_spans
+from .mbr import Decoder, DecoderSpace, best_trees, clear_posteriors
 from .walk import add_word, tile_at
 
 #: The least posterior of a symbol in the coarse chart, of an edge there, and of an edge in the first member.
@@ -254,10 +254,7 @@ def refine_batch(
     """Parse a batch whose coarse chart is in the first of two workspaces. False if the graph has too little room."""
     coarse, fine = spaces
     count, mode = batch.length * (batch.length + 1) // 2, swap_float_mode(NO_DENORMALS)
-    for place in range(
-        0, tile_at(fine.row, batch.length + 1, np.int64(0), decoder.size, decoder.phrases), LANES
-    ):
-        store(fine.posterior, place, splat(fine.posterior, 0))
+    clear_posteriors(decoder, fine, batch)
     for sentence in range(batch.sentences):
         if not _build(blocks, graph, coarse, batch, sentence):
             swap_float_mode(mode)
@@ -273,9 +270,6 @@ def refine_batch(
                 _add_posteriors(blocks, graph, decoder, fine, batch, sentence)
             if grammar < 2:
                 _keep_likely(graph, count, blocks.thresholds[grammar + 1])
-    score_spans(decoder, fine, scratch, batch)
-    for sentence in range(batch.sentences):
-        nodes = results.nodes[3 * sentence * batch.length :]
-        results.node_count[sentence] = best_tree(decoder, fine, scratch, batch, sentence, nodes)
+    best_trees(decoder, fine, scratch, batch, results.nodes, results.node_count)
     swap_float_mode(mode)
     return True

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ...base.arrays import Floats, Ints
 from ...base.jit import inner_kernel
 from ...base.simd import LANES, at, load, maximum, splat, store
@@ -47,7 +49,7 @@ def _best_chain(decoder: Decoder, posterior: Floats, share: float) -> tuple[int,
 
 
 @inner_kernel
-def score_spans(decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch) -> None:
+def _score_spans(decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch) -> None:
     """Choose each span's chain, and score the best subtree over it."""
     row, score, count, share = space.row, scratch.score, batch.sentences, 1 / decoder.members
     for width in range(1, batch.length + 1):
@@ -74,7 +76,7 @@ def score_spans(decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch
 
 
 @inner_kernel
-def best_tree(
+def _best_tree(
     decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch, sentence: int, nodes: Ints
 ) -> int:
     """Write one sentence's nodes and return their number, or -1 if its posteriors are not finite."""
@@ -114,3 +116,23 @@ def best_tree(
         if best < 0:
             return -1
     return written
+
+
+@inner_kernel
+def clear_posteriors(decoder: Decoder, space: Workspace, batch: Batch) -> None:
+    for place in range(
+        0, tile_at(space.row, batch.length + 1, np.int64(0), decoder.size, decoder.phrases), LANES
+    ):
+        store(space.posterior, place, splat(space.posterior, 0))
+
+
+@inner_kernel
+def best_trees(
+    decoder: Decoder, space: Workspace, scratch: DecoderSpace, batch: Batch, nodes: Ints, counts: Ints
+) -> None:
+    """Decode a batch whose posteriors are in the workspace."""
+    _score_spans(decoder, space, scratch, batch)
+    for sentence in range(batch.sentences):
+        counts[sentence] = _best_tree(
+            decoder, space, scratch, batch, sentence, nodes[3 * sentence * batch.length :]
+        )
