@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+import treecompress as tc
 from treecompress.cli import main
 
 settings.register_profile(
@@ -29,3 +30,29 @@ def cli():
         return CliRunner().invoke(main, list(map(str, arguments)), input=input, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """The folder of the embedded synthetic treebank: train.mrg and dev.mrg."""
+    return Path(tc.__file__).parent / "experiments"
+
+
+@pytest.fixture(scope="session")
+def train_trees(sample):
+    return tc.read_treebank(sample / "train.mrg")
+
+
+@pytest.fixture(scope="session")
+def dev_trees(sample):
+    return tc.read_treebank(sample / "dev.mrg")
+
+
+@pytest.fixture(scope="session")
+def plain(train_trees):
+    return tc.induce(train_trees)
+
+
+@pytest.fixture(scope="session")
+def latent(train_trees):
+    return tc.train(train_trees, members=2, max_rounds=3)

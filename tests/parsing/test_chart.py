@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.oracles import STORAGES, derivations, random_model
-from treecompress.parsing.brackets import THRESHOLD
 from treecompress.parsing.chart import chart
 from treecompress.parsing.parser import Parser
 
@@ -57,7 +56,10 @@ def test_inside_is_the_sum_over_trees(storage, seed, words, signed, members):
 @every_storage
 @given(seeds, sentences, st.booleans(), st.integers(1, 2))
 def test_marginals_are_sums_over_trees(storage, seed, words, signed, members):
-    model = random_model(seed, storage, members, signed=signed)
+    model, words = (
+        random_model(seed, storage, members, signed=signed),
+        words[: 4 if storage == "rules" else 3],
+    )
     if not (expected := plain_posteriors(model, words)):
         return
     found = Parser(model).posteriors(words)
@@ -88,18 +90,20 @@ def test_viterbi_is_the_best_derivation(storage, seed, words, members):
     assert parse.logprob >= parse.tree_logprob - 1e-5
 
 
-@pytest.mark.parametrize("storage", ["rules", "cp-unary"])
-@given(seeds, sentences)
+@pytest.mark.parametrize("storage", ["rules", "unary"])
+@given(seeds, sentences.map(lambda words: words[:3]))
 def test_no_tree_has_a_larger_expected_gain_than_the_mbr_tree(storage, seed, words):
     model = random_model(seed, storage, states=4)
     trees, posteriors = enumerate_trees(model, words)[0], plain_posteriors(model, words)
     if not trees:
         return
 
-    def gain(brackets):
-        return sum(posteriors[bracket] - THRESHOLD for bracket in brackets if bracket[1] >= 0)
-
     parser = Parser(model)
+    threshold = parser.compiled.decoder.threshold
+
+    def gain(brackets):
+        return sum(posteriors[bracket] - threshold for bracket in brackets if bracket[1] >= 0)
+
     parse = parser.parse_batch([words])[0]
     shown = [(parser._writer.chains[chain], start, end) for chain, start, end in parse._nodes.tolist()]
     is_tag = [

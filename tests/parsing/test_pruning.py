@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import treecompress as tc
+from tests.oracles import random_model
+from treecompress.parsing import workspace
+from treecompress.parsing.kernels import edges, spans
+
+
+def parses(model, sentences, **options):
+    return tc.Parser(model, **options).parse_batch(sentences)
+
+
+@pytest.mark.parametrize("storage", ["rules", "unary", "cp", "cp-unary"])
+@pytest.mark.parametrize("seed", range(5))
+def test_with_nothing_pruned_the_fine_pass_is_the_whole_chart(storage, seed, monkeypatch):
+    monkeypatch.setattr(edges, "THRESHOLDS", (0.0, 0.0, 0.0))
+    monkeypatch.setattr(spans, "THRESHOLD", 0.0)
+    monkeypatch.setattr(workspace, "NEGLIGIBLE", 0.0)
+    model = random_model(seed, storage, states=11)
+    first = model.members[0]
+    model = replace(model, members=(first, replace(first, root=first.root[::-1].copy())))
+    rng = np.random.default_rng(seed)
+    sentences = [rng.choice(list("abc"), length).tolist() for length in range(1, 9)]
+    for fine, whole in zip(parses(model, sentences, prune=True), parses(model, sentences, prune=False)):
+        assert (fine.pruned, whole.pruned) == (True, False)
+        assert fine.logprob == pytest.approx(whole.logprob, abs=1e-4)
+        assert fine.brackets == whole.brackets
+
+
+def test_a_pruned_weight_is_a_close_lower_bound(latent, dev_trees):
+    pruned, whole = (parses(latent, dev_trees.sentences, prune=prune) for prune in (True, False))
+    gaps = np.array([exact.logprob - bound.logprob for bound, exact in zip(pruned, whole)])
+    assert gaps.min() > -1e-4
+    assert 0 < np.median(gaps) < 0.01
+    assert tc.score([parse.flat for parse in whole], [parse.flat for parse in pruned]).f1 > 99
+
+
+def test_a_sentence_that_pruning_loses_is_parsed_again(latent, dev_trees, monkeypatch):
+    monkeypatch.setattr(edges, "THRESHOLDS", (0.99, 0.99, 0.99))
+    pruned, whole = (parses(latent, dev_trees.sentences[:60], prune=prune) for prune in (True, False))
+    again = [(one, other) for one, other in zip(pruned, whole) if not one.pruned]
+    assert 0 < len(again) < 60
+    assert all(one.status == "ok" and one.logprob == other.logprob for one, other in again)
+
+
+@pytest.mark.parametrize(("rank", "members"), [(None, 2), (30, 1), (30, 2)])
+def test_pruning_does_not_depend_on_the_batch(latent, dev_trees, rank, members):
+    parser = tc.Parser(tc.reduce(latent, rank=rank, members=members) if rank else latent, prune=True)
+    sentences = dev_trees.sentences[:100]
+    alone = [parser.parse_batch([words])[0].to_json() for words in sentences]
+    assert [parse.to_json() for parse in parser.parse_batch(sentences)] == alone
+
+
+def test_a_hasty_outside_pass_leaves_the_weights_exact(plain, dev_trees):
+    small = tc.reduce(plain, rank=30)
+    hasty, whole = (parses(small, dev_trees.sentences, prune=prune) for prune in (None, False))
+    assert [parse.logprob for parse in hasty] == [parse.logprob for parse in whole]
+    assert tc.score([parse.flat for parse in whole], [parse.flat for parse in hasty]).f1 > 99.5

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+import treecompress as tc
+from tests.oracles import STORAGES, all_trees, full_tensor, plain_weight, random_model
+from treecompress.models.groups import symbols
+from treecompress.reduction import klcp, refit
+from treecompress.reduction.components import improve
+from treecompress.reduction.prune import Prunings
+
+
+@given(st.integers(0, 1000))
+def test_a_step_is_the_textbook_em_update(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.random((4, 4, 4)) * (rng.random((4, 4, 4)) < 0.5)
+    shares = rng.random((3, 4, 3)) * (rng.random((3, 4, 3)) < [1, 0.7, 0.7]) + np.eye(4, 3)
+    shares, sizes = shares / shares.sum(axis=1, keepdims=True), rng.random(3)
+    terms = np.einsum("r,ar,br,cr->abcr", sizes, *shares)
+    explained = terms / terms.sum(axis=3, keepdims=True) * counts[..., None]
+    left, right, parent = np.nonzero(counts.transpose(1, 2, 0))
+    factors, rows = csr_array((shares * sizes).reshape(12, 3)), np.stack([parent, left + 4, right + 8], 1)
+    seen = counts[parent, left, right]
+    divergence = improve(klcp._for_kernels(factors), rows.astype(np.uint32), seen, 1, klcp._NO_OVERLAP)
+    assert divergence == pytest.approx(seen @ np.log(seen / terms.sum(axis=3)[parent, left, right]))
+    np.testing.assert_allclose(
+        factors.toarray(), np.vstack([explained.sum(axis=axes) for axes in ((1, 2), (0, 2), (0, 1))])
+    )
+
+
+def test_planted_factors_are_recovered():
+    source = random_model(2, "cp", states=12)
+    exact, fitted = (
+        tc.reduce(source, "prune", 10**6),
+        klcp.KLFits(source.members[0], source.labels, 0).truncate(4),
+    )
+    proper = Prunings(exact.members[0]).truncate(10**6)
+    np.testing.assert_allclose(
+        full_tensor(fitted), full_tensor(proper), atol=0.01 * full_tensor(proper).max()
+    )
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_keeping_every_rule_gives_the_normalised_grammar(storage):
+    member = random_model(4, storage, words=2).members[0]
+    whole = Prunings(member).counts
+    totals = whole.bottom_totals(np.bincount(whole.rules[0], whole.binary, member.states))
+    proper = whole.pcfg(Prunings(member).truncate(10**6).transitions, totals, 0)
+    for tree in all_trees(2, 3):
+        assert plain_weight(proper, tree) == pytest.approx(plain_weight(member, tree) / tc.total_mass(member))
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("rank", [1, 3])
+def test_the_result_is_a_proper_pcfg(storage, rank):
+    small = tc.reduce(random_model(1, storage, members=2, states=5), rank=rank)
+    assert small.nonnegative
+    assert tc.total_mass(small) == pytest.approx(1)
+    assert tc.info(small)["rank"] == rank
+
+
+def test_prune_keeps_the_rules_that_the_treebank_has_most_often(plain):
+    counts = Prunings(plain.members[0]).counts
+    kept = tc.reduce(plain, "prune", 20).members[0].transitions
+    rules = dict(zip(map(tuple, counts.rules.T.tolist()), counts.binary * plain.notes["trees"]))
+    np.testing.assert_allclose(list(rules.values()), np.round(list(rules.values())), atol=1e-6)
+    uses = [rules[rule] for rule in zip(kept.parent, kept.left, kept.right)]
+    assert sorted(uses) == sorted(rules.values())[-20:]
+
+
+def test_refitting_counts_are_the_gradient_of_the_trees_log_likelihood(latent, monkeypatch):
+    source, calls = latent.members[0], []
+    symbol = symbols(source, latent.labels)
+    fits = klcp.KLFits(source, latent.labels, 0)
+    model = fits._automaton(fits._on_path(8).factors, 0)
+    real = refit.expect
+    monkeypatch.setattr(refit, "expect", lambda *arguments: (real(*arguments), calls.append(arguments)))
+    monkeypatch.setattr(refit, "STEPS", 2)
+    refit.Refitter(source, symbol, 1500, 0).refit(model, 0, lambda: None)
+    _, first, nodes, _, counts, _ = calls[0]
+    layer, factors = (
+        model.layer,
+        [factor.toarray() for factor in vars(model.transitions).values() if hasattr(factor, "nnz")],
+    )
+
+    def likelihood(parent, left, right):
+        def top(tree, node):
+            _, own, row, below = nodes[first[tree] + node]
+            if below < 0:
+                bottom = model.lexicon.vectors(np.array([~below]))[0]
+            else:
+                bottom = parent @ ((top(tree, below) @ left) * (top(tree, below + 1) @ right))
+            chosen = (layer.label * (symbol.max() + 1) + symbol[layer.child] == row) & (
+                symbol[layer.child] == own
+            )
+            return np.bincount(layer.parent, chosen * layer.weight * bottom[layer.child], model.states)
+
+        return sum(np.log(model.root @ top(tree, 0)) for tree in range(len(first) - 1))
+
+    direction = np.random.default_rng(0).normal(size=(3, *factors[0].shape))
+    slope = (likelihood(*(factors * np.exp(1e-6 * direction))) - likelihood(*factors)) / 1e-6
+    assert counts @ direction[np.array(factors) != 0] == pytest.approx(slope, rel=1e-3)
+
+
+def test_refitting_lowers_the_perplexity_of_a_latent_grammar(latent, dev_trees):
+    one = replace(latent, members=latent.members[:1])
+    fits = klcp.KLFits(one.members[0], one.labels, 0)
+    after, fits._refitter = fits.truncate(25), None
+    perplexities = [
+        tc.evaluate(replace(one, members=(member,)), dev_trees)["perplexity"]
+        for member in (after, fits.truncate(25))
+    ]
+    assert perplexities[0] < perplexities[1]
+    assert tc.total_mass(after) == pytest.approx(1)

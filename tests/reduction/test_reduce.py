@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+import treecompress as tc
+from tests.oracles import random_model
+
+
+@pytest.mark.parametrize("method", ["kl-cp", "prune", "calibrated-svta"])
+def test_the_size_chosen_from_the_grammar_alone_loses_little(plain, dev_trees, method):
+    small, report = tc.reduce_and_report(plain, method, dev=dev_trees)
+    assert report["loss"] < 1
+    assert report["rank"] == small.notes["rank"]
+
+
+def test_max_loss_finds_a_cheap_model_within_the_loss(plain, dev_trees):
+    _, tight = tc.reduce_and_report(plain, max_loss=0.5, dev=dev_trees)
+    small, loose = tc.reduce_and_report(plain, max_loss=8, dev=dev_trees)
+    assert tight["loss"] <= 0.5
+    assert tc.evaluate(small, dev_trees)["f1"] == pytest.approx(loose["f1"])
+    assert loose["operations"] < tight["operations"] < tight["operations_before"]
+    assert loose["loss_interval"][0] <= loose["loss"] <= min(8, loose["loss_interval"][1])
+
+
+def test_max_loss_drops_members_that_do_not_pay(latent, dev_trees):
+    assert len(tc.reduce(latent, "prune", max_loss=5, dev=dev_trees).members) == 1
+
+
+def test_the_same_seed_gives_the_same_file_for_any_jobs(latent, tmp_path):
+    files = []
+    for seed, jobs in (1, 1), (1, 2), (2, 2):
+        tc.reduce(latent, rank=12, random_state=seed, n_jobs=jobs).save(tmp_path / "model.npz")
+        files.append((tmp_path / "model.npz").read_bytes())
+    assert files[0] == files[1] != files[2]
+
+
+@pytest.mark.parametrize("method", ["kl-cp", "prune", "svta", "cp"])
+def test_a_rank_above_the_models_is_exact_and_says_so(plain, dev_trees, method, caplog):
+    small, sentences = tc.reduce(plain, method, 10**6), dev_trees.sentences[:20]
+    assert "so the result is exact" in caplog.text
+    assert tc.Parser(small).logprobs(sentences) == pytest.approx(
+        tc.Parser(plain).logprobs(sentences), abs=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"rank": 0}, "at least 1"),
+        ({"max_loss": 1}, "needs dev"),
+        ({"method": "pca"}, "unknown method"),
+        ({"gamma": 2}, "does not take"),
+        ({"members": 3}, "cannot keep"),
+    ],
+)
+def test_a_request_that_makes_no_sense_is_refused(plain, options, cause):
+    with pytest.raises(tc.TreecompressError, match=cause):
+        tc.reduce(plain, **options)
+
+
+def test_a_signed_model_is_refused_by_name():
+    with pytest.raises(tc.TreecompressError, match="kl-cp needs a non-negative"):
+        tc.reduce(random_model(0, "dense", signed=True), rank=2)
+
+
+def test_one_command_reduces_a_treebank(cli, sample, tmp_path):
+    result = cli("reduce", sample / "train.mrg", "-o", tmp_path / "small.npz", "--rank", 20, "--json")
+    sizes = json.loads(cli("info", tmp_path / "small.npz", "--json").stdout)
+    assert (sizes["rank"], sizes["parameters"]) == (20, json.loads(result.stdout)["parameters"])
