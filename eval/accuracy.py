@@ -1,0 +1,44 @@
+"""F1, size and speed of plain, trained and reduced grammars, on sentences of up to 40 words.
+
+python -m eval.accuracy DATA WORK [--corpus gum] [--test] [--berkeley JAR]
+"""
+
+from pathlib import Path
+
+import click
+
+import treecompress as tc
+from corpora.splits import CORPORA, read_split, split_path
+from parsers import berkeley
+
+from . import harness
+
+
+@click.command(help=__doc__)
+@harness.data
+@harness.work
+@click.option("--corpus", "corpora", multiple=True, default=CORPORA)
+@click.option("--test", is_flag=True, help="Score the test splits too.")
+@click.option("--berkeley", "jar", help="Also time the Berkeley parser's training, with this jar.")
+def main(data: Path, work: Path, corpora: list[str], test: bool, jar: str | None) -> None:
+    harness.header(
+        "Treebank", "Model", "Dev F1", "Test F1", "Parameters", "File, MB", "Sentences/s", "CPU s, MB to make"
+    )
+    for corpus in corpora:
+        splits = [read_split(data, corpus, split, 40) for split in ("dev", "test")[: 1 + test]]
+        for name in ("plain", "trained", "reduced", "fast"):
+            path = harness.model(data, work, corpus, name)
+            model, made = tc.load(path), harness.making(path)
+            scores = [tc.measure(model, split, n_jobs=1) for split in splits]
+            f1 = [*(f"{trial.score.f1:.2f}" for trial in scores), "-"][:2]
+            sizes = f"{model.parameters:,}", f"{path.stat().st_size / 1e6:.1f}"
+            harness.row(
+                corpus, name, *f1, *sizes, f"{scores[0].speed:,.0f}", f"{made.cpu:.0f}, {made.megabytes:.0f}"
+            )
+        if jar:
+            run = berkeley.train(jar, split_path(data, corpus, "train"), work / f"{corpus}.gr")
+            harness.row(corpus, "Berkeley", *"-----", f"{run.cpu_seconds:.0f}, {run.peak_bytes >> 20}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""What the benchmarks share: running the command line under a clock, and making each model once."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from corpora.splits import split_path
+
+data = click.argument("data", type=click.Path(exists=True, path_type=Path))
+work = click.argument("work", type=click.Path(path_type=Path))
+
+#: How each model of the manual is made: a command, the model that it starts from or None, and its options.
+RECIPES: dict[str, tuple[str, str | None, str]] = {
+    "plain": ("induce", None, ""),
+    "order-1": ("induce", None, "--markov-h 1"),
+    "trained": ("train", None, ""),
+    "reduced": ("reduce", "trained", ""),
+    "fast": ("reduce", "trained", "--members 1 --rank 500"),
+    "small": ("train", None, "--members 1 --rounds 4"),
+    "fastest": ("reduce", "small", "--rank 140"),
+}
+
+
+class Usage(NamedTuple):
+    cpu: float  # seconds, on all threads
+    wall: float
+    megabytes: float  # at the peak
+
+
+def measure(command: Sequence[Any], output: Path | str = os.devnull) -> Usage:
+    """Run a program, with its standard output in a file."""
+    start = time.perf_counter()
+    with open(output, "wb") as stream:
+        process = subprocess.Popen(list(map(str, command)), stdout=stream, stdin=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise click.ClickException(f"failed: {' '.join(map(str, command))}")
+    return Usage(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def treecompress(*arguments: Any, output: Path | str = os.devnull) -> Usage:
+    return measure([sys.executable, "-m", "treecompress", "--quiet", *arguments], output)
+
+
+def model(data: Path, work: Path, corpus: str, name: str) -> Path:
+    """One of the recipes' models, kept in the work folder with what it took to make."""
+    path, (command, source, options) = work / f"{corpus}-{name}.npz", RECIPES[name]
+    if not path.exists():
+        work.mkdir(parents=True, exist_ok=True)
+        start = model(data, work, corpus, source) if source else split_path(data, corpus, "train")
+        usage = treecompress(command, start, "-o", path, *options.split())
+        path.with_suffix(".json").write_text(json.dumps(usage))
+    return path
+
+
+def making(path: Path) -> Usage:
+    return Usage(*json.loads(path.with_suffix(".json").read_text()))
+
+
+def write_sentences(path: Path, sentences: Iterable[Sequence[str]]) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "w", encoding="utf-8") as stream:
+        stream.writelines(" ".join(words) + "\n" for words in sentences)
+    return path
+
+
+def row(*cells: Any) -> None:
+    """A line of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")

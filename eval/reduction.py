@@ -1,0 +1,105 @@
+"""What kl-cp keeps and costs, on dev sentences of up to 40 words.
+
+python -m eval.reduction plain|latent DATA WORK
+python -m eval.reduction large WORK
+"""
+
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import treecompress as tc
+from corpora.splits import read_split
+
+from . import harness
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    threadpool_limits(1)
+
+
+@main.command()
+@harness.data
+@harness.work
+def plain(data: Path, work: Path) -> None:
+    """Rank 100 of the order-0 PCFG, by kl-cp and by tensorly."""
+    harness.header("Treebank", "Model", "F1", "Perplexity", "Non-positive", "Parameters", "CPU s to fit")
+    for corpus in ("gum", "craft"):
+        exact, dev = tc.load(harness.model(data, work, corpus, "plain")), read_split(data, corpus, "dev", 40)
+        for method in (None, "kl-cp", "cp"):
+            if method:
+                tc.reduce(exact, method, 2)  # imports and compilation
+            start = time.process_time()
+            model = tc.reduce(exact, method, 100, n_jobs=1) if method else exact
+            seconds, figures = time.process_time() - start, tc.evaluate(model, dev)
+            cells = f"{figures['f1']:.2f}", f"{figures['perplexity'] or np.nan:.1f}", figures["nonpositive"]
+            harness.row(corpus, method or "exact", *cells, f"{model.parameters:,}", f"{seconds:.1f}")
+
+
+@main.command()
+@harness.data
+@harness.work
+@click.option("--rank", "ranks", multiple=True, default=[400, 600])
+def latent(data: Path, work: Path, ranks: list[int]) -> None:
+    """The trained GUM ensemble and Berkeley's grammar, by kl-cp and by prune."""
+    dev, file = read_split(data, "gum", "dev", 40), work / "size.npz"
+    sources = {
+        "trained": harness.model(data, work, "gum", "trained"),
+        "Berkeley's": data / "reference" / "berkeley-gum-sm5.grammar.gz",
+    }
+    harness.header("Grammar", "Method", "Rank", "F1", "Parameters", "File, MB", "Share of what prune needs")
+
+    def report(name: str, method: str, rank: int | str, model: "tc.Model", curve: list) -> tuple[float, int]:
+        f1 = tc.measure(model, dev).score.f1
+        model.save(file)
+        share = "-"
+        if curve and method == "kl-cp":  # by interpolation in the log of the size
+            scores, sizes = (
+                np.maximum.accumulate([score for score, _ in curve]),
+                np.log([size for _, size in curve]),
+            )
+            share = f"{'under ' * bool(f1 > scores[-1])}{model.parameters / np.exp(np.interp(f1, scores, sizes)):.2f}"
+        harness.row(
+            name,
+            method,
+            rank,
+            f"{f1:.2f}",
+            f"{model.parameters:,}",
+            f"{file.stat().st_size / 1e6:.1f}",
+            share,
+        )
+        return f1, model.parameters
+
+    for name, path in sources.items():
+        exact = tc.load(path)
+        report(name, "exact", "-", exact, [])
+        pruner, fitter = tc.Reducer(exact, "prune"), tc.Reducer(exact, "kl-cp")
+        curve = [
+            report(name, "prune", rules, pruner.at(rules), [])
+            for rules in (5000, 8000, 12000, 18000, 27000, 40000)
+        ]
+        for rank in ranks:
+            report(name, "kl-cp", rank, fitter.at(rank), curve)
+
+
+@main.command()
+@harness.work
+def large(work: Path) -> None:
+    """A random grammar of 5,000 states and 100,000 rules."""
+    rng, states = np.random.default_rng(0), 5000
+    work.mkdir(parents=True, exist_ok=True)
+    rules = np.column_stack(
+        [rng.integers(1, 100, 100_000), np.arange(100_000) % states, rng.integers(states, size=(100_000, 2))]
+    )
+    (work / "large.gram").write_text("".join("{} S{} S{} S{}\n".format(*rule) for rule in rules))
+    (work / "large.lex").write_text("".join(f"w{state}\tS{state} 1500\n" for state in range(states)))
+    usage = harness.treecompress("reduce", work / "large.gram", "--rank", 200, "-o", work / "large.npz")
+    print(f"rank 200: {usage.cpu:.0f} CPU s, {usage.megabytes:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
