@@ -46,7 +46,7 @@ def figure(
 
     columns = min(len(names), 2 if len(names) == 4 else 3)
     rows = -(-len(names) // columns)
-    whole = Figure(figsize=(5.2 * columns, 3.8 * rows), dpi=110, layout="constrained")
+    whole = Figure(figsize=(5.2 * columns, 3.8 * rows + 0.4), dpi=110, layout="constrained")
     for place, name in enumerate(names, 1):
         axes, plot = whole.add_subplot(rows, columns, place), PLOTS[name]
         if name == "spectrum":
@@ -54,6 +54,13 @@ def figure(
         else:
             _draw_points(axes, plot, points)
         _finish(axes, plot, log_x=name != "spectrum")
+    lines = {
+        line.get_label(): line for axes in whole.axes[::-1] for line in axes.get_legend_handles_labels()[0]
+    }
+    if lines:  # below the plots, where it hides no point
+        methods = sorted(lines, key=str)
+        handles = [lines[method] for method in methods]
+        whole.legend(handles=handles, loc="outside lower center", ncols=3 * columns, frameon=False)
     if title:
         whole.suptitle(title, parse_math=False)
     return whole
@@ -104,10 +111,9 @@ def _finish(axes: Any, plot: Plot, log_x: bool) -> None:
     if plot.log_y:
         axes.set_yscale("log")
         low, high = axes.get_ylim()
-        if low >= 0.5 and high < 1e4:
+        if low >= 0.5 and high < 1e6:
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_minor_formatter(
                 "{x:g}" if high < 4 * low else LogFormatter(minor_thresholds=(2, 0.4))
             )
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, fontsize="small")
