@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import nltk
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from tests.oracles import STORAGES, all_trees, full_tensor, plain_weight, random
 from treecompress.models.groups import symbols
 from treecompress.reduction import klcp, refit
 from treecompress.reduction.components import improve
+from treecompress.reduction.counts import proper
 from treecompress.reduction.prune import Prunings
 
 
@@ -38,20 +40,16 @@ def test_planted_factors_are_recovered():
         tc.reduce(source, "prune", 10**6),
         klcp.KLFits(source.members[0], source.labels, 0).truncate(4),
     )
-    proper = Prunings(exact.members[0]).truncate(10**6)
-    np.testing.assert_allclose(
-        full_tensor(fitted), full_tensor(proper), atol=0.01 * full_tensor(proper).max()
-    )
+    whole = Prunings(exact.members[0]).truncate(10**6)
+    np.testing.assert_allclose(full_tensor(fitted), full_tensor(whole), atol=0.01 * full_tensor(whole).max())
 
 
 @pytest.mark.parametrize("storage", STORAGES)
 def test_keeping_every_rule_gives_the_normalised_grammar(storage):
     member = random_model(4, storage, words=2).members[0]
-    whole = Prunings(member).counts
-    totals = whole.bottom_totals(np.bincount(whole.rules[0], whole.binary, member.states))
-    proper = whole.pcfg(Prunings(member).truncate(10**6).transitions, totals, 0)
+    whole = Prunings(member).truncate(10**6)
     for tree in all_trees(2, 3):
-        assert plain_weight(proper, tree) == pytest.approx(plain_weight(member, tree) / tc.total_mass(member))
+        assert plain_weight(whole, tree) == pytest.approx(plain_weight(member, tree) / tc.total_mass(member))
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -61,6 +59,20 @@ def test_the_result_is_a_proper_pcfg(storage, rank):
     assert small.nonnegative
     assert tc.total_mass(small) == pytest.approx(1)
     assert tc.info(small)["rank"] == rank
+
+
+@pytest.mark.parametrize("storage", ["rules", "unary", "cp-unary"])
+def test_a_leaking_grammar_is_made_proper_without_changing_its_trees_odds(storage):
+    member = random_model(4, storage, words=2).members[0]
+    for tree in all_trees(2, 3):
+        assert plain_weight(proper(member), tree) == pytest.approx(
+            plain_weight(member, tree) / tc.total_mass(member)
+        )
+
+
+@pytest.mark.parametrize("method", ["kl-cp", "prune"])
+def test_a_grammar_without_binary_rules_is_kept(method):
+    assert tc.Parser(tc.reduce(nltk.PCFG.fromstring("S -> 'a' [1.0]"), method)).logprob(["a"]) == 0
 
 
 def test_prune_keeps_the_rules_that_the_treebank_has_most_often(plain):

@@ -1,17 +1,17 @@
 """A non-negative automaton as expected counts, and the proper PCFG that has given counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import diags_array
+from scipy.sparse import csr_array, diags_array
 
 from ..base.arrays import Flags, Floats, Ints
 from ..base.errors import TreecompressError
 from ..base.memory import require_memory
 from ..models.automaton import Automaton, UnaryLayer
 from ..models.contraction import Entries
-from ..models.expectations import Expectations, expectations
-from ..models.storage import CPFactors, Transitions
+from ..models.expectations import Expectations, expectations, state_masses
+from ..models.storage import CPFactors, SparseRules, Transitions
 from .truncation import _project_output
 
 
@@ -47,7 +47,7 @@ class Counts:
         return np.where(totals > 0, totals, 1)
 
     def pcfg(self, transitions: Transitions, totals: Floats, least: float) -> Automaton:
-        """The proper grammar around normalised ``transitions``, without unary entries expected under ``least`` times."""
+        """The grammar around normalised ``transitions``, without unary entries expected under ``least`` times."""
         source, sums, layer = self.source, self.sums, self.source.unary
         if layer is not None:
             kept = (
@@ -78,6 +78,37 @@ def _rules(source: Automaton) -> Entries:
     for children in (tensor.factored.left, tensor.factored.right):
         rules = _project_output(rules.rotated(), children)
     return rules.rotated()
+
+
+def proper(grammar: Automaton) -> Automaton:
+    """Give the mass that dropped weights leak back to the trees that remain, in proportion (Chi, 1999)."""
+    bottom, tensor, layer = state_masses(grammar), grammar.transitions, grammar.unary
+    top = grammar.closure @ bottom
+    mass = grammar.root @ top
+    if mass == 0 or abs(mass - 1) < 1e-9:
+        return grammar
+    per_bottom, per_top = (
+        np.divide(1, masses, np.zeros_like(masses), where=masses > 0) for masses in (bottom, top)
+    )
+    if isinstance(tensor, CPFactors):
+        sizes = [top @ child for child in (tensor.left, tensor.right)]
+        left, right = (
+            child * top[:, None] / np.maximum(size, 1e-300)
+            for child, size in zip((tensor.left, tensor.right), sizes)
+        )
+        tensor = CPFactors(
+            *map(csr_array, (tensor.parent * per_bottom[:, None] * (sizes[0] * sizes[1]), left, right))
+        )
+    else:
+        assert isinstance(tensor, SparseRules)
+        tensor = replace(
+            tensor, weight=tensor.weight * top[tensor.left] * top[tensor.right] * per_bottom[tensor.parent]
+        )
+    if layer is not None:
+        change = bottom[layer.child] * per_top[layer.parent]
+        layer = replace(layer, weight=layer.weight * change, best=layer.best * change)
+    lexicon = grammar.lexicon.project(diags_array(per_bottom, format="csr"))
+    return Automaton(grammar.root * top / mass, lexicon, tensor, grammar.readout, layer)
 
 
 def is_largest(values: Floats, group: Ints) -> Flags:

@@ -18,7 +18,7 @@ from ..models.groups import is_latent, symbols
 from ..models.model import Chain
 from ..models.storage import CPFactors, SparseRules
 from .components import Factors, improve, merge_losses
-from .counts import Counts, is_largest
+from .counts import Counts, is_largest, proper
 from .refit import STEPS, Refitter
 from .truncation import checked_rank
 
@@ -99,8 +99,8 @@ class KLFits:
             best = min(fits[1:], key=lambda fit: fit.divergence)
             model = self._automaton(best.factors, least)
             if self._refitter and best.divergence > _WORTH_REFITTING * self._uses:
-                return self._refitter.refit(model, least, lambda: advance(0.5))
-        return model
+                model = self._refitter.refit(model, least, lambda: advance(0.5))
+        return proper(model)
 
     def _on_path(self, step: int) -> _Fit:
         while len(self._path) <= step:

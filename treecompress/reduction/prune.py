@@ -6,7 +6,7 @@ import numpy as np
 
 from ..models.automaton import Automaton
 from ..models.storage import SparseRules
-from .counts import Counts
+from .counts import Counts, proper
 from .truncation import checked_rank
 
 _NEAR_LOSSLESS = 0.998  # of all expected rule uses
@@ -24,7 +24,7 @@ class Prunings:
 
     def near_lossless(self) -> int:
         uses = np.cumsum(np.sort(self.counts.binary)[::-1])
-        return int(np.searchsorted(uses, _NEAR_LOSSLESS * uses[-1])) + 1
+        return int(np.searchsorted(uses, _NEAR_LOSSLESS * self.counts.binary.sum())) + 1
 
     def truncate(self, rank: int) -> Automaton:
         counts, states = self.counts, self.counts.source.states
@@ -33,4 +33,4 @@ class Prunings:
         (parent, left, right), binary = counts.rules[:, kept], counts.binary[kept]
         totals = counts.bottom_totals(np.bincount(parent, binary, states))
         rules = SparseRules(states, parent, left, right, binary / totals[parent])
-        return counts.pcfg(rules, totals, least)
+        return proper(counts.pcfg(rules, totals, least))

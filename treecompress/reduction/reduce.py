@@ -88,7 +88,9 @@ def _at_rank(reducer: Reducer, rank: int | None, members: int | None) -> Model:
     if rank is None:
         rank = reducer.near_lossless()
         log.info("chose rank %d, which should lose next to nothing", rank)
-    elif rank > (largest := reducer.member(0).largest):
+    elif rank > (largest := max(1, reducer.member(0).largest)):
         log.warning("rank %d is above the %d that this model has, so the result is exact", rank, largest)
-        rank = max(reducer.member(index).largest for index in range(members or len(reducer.model.members)))
+        rank = max(
+            reducer.member(index).largest or 1 for index in range(members or len(reducer.model.members))
+        )
     return reducer.at(rank, members)

@@ -86,7 +86,7 @@ class Refitter:
         return [batch for batch in batches if len(batch[1])]
 
     def refit(self, model: Automaton, discount: float, tick: Callable[[], object]) -> Automaton:
-        """The same proper CP model with other weights, and without the entries that came to nothing."""
+        """The same CP model with other weights, and without the entries that came to nothing."""
         tensor, layer, states, sums = model.transitions, model.layer, model.states, expectations(model)
         assert isinstance(tensor, CPFactors)
         factors = vstack([tensor.parent, tensor.left, tensor.right], format="csr")
