@@ -3,6 +3,7 @@ from .base.errors import DivergenceError as DivergenceError
 from .base.errors import InputError as InputError
 from .base.errors import LimitError as LimitError
 from .base.errors import TreecompressError as TreecompressError
+from .experiments.results import Sweep as Sweep
 from .experiments.sweep import sweep as sweep
 from .formats.arrays import from_arrays as from_arrays
 from .formats.load import load as load
@@ -15,9 +16,9 @@ from .metrics.evaluate import evaluate as evaluate
 from .metrics.scores import Score as Score
 from .metrics.scores import f1_of as f1_of
 from .models.expectations import total_mass as total_mass
-from .models.tree_weights import tree_weight as tree_weight
 from .models.model import Model as Model
 from .models.summary import info as info
+from .models.tree_weights import tree_weight as tree_weight
 from .models.vocabulary import escape as escape
 from .parsing.kbest import KBestParser as KBestParser
 from .parsing.kbest import kbest as kbest

@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so that ``--help`` is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -65,5 +67,8 @@ def main(quiet: bool) -> None:
     """Train, reduce, parse with and evaluate weighted grammars."""
     # Idle BLAS threads spin for a while after they start, which costs CPU time in every command.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Imports make many objects and no garbage; looking through them, now and at exit, is a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log.handlers = [_Notices()]
     log.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -10,11 +10,14 @@ from ..base.errors import DivergenceError
 from .automaton import Automaton
 from .model import Model
 
+_TOL = 1e-14  # of a step, relative to the value
 _PLAIN_STEPS = 3000
 _NEWTON_STEPS = 60
 
 
-def _fixed_point(step: Callable[[Floats], Floats], jacobian: Callable[[Floats], Sparse], size: int) -> Floats:
+def _fixed_point(
+    step: Callable[[Floats], Floats], jacobian: Callable[[Floats], Sparse], size: int, tol: float
+) -> Floats:
     """The limit of iterating from zero. Newton's method finishes a nearly critical grammar's slow approach."""
     value = np.zeros(size)
     with np.errstate(all="ignore"):
@@ -22,7 +25,7 @@ def _fixed_point(step: Callable[[Floats], Floats], jacobian: Callable[[Floats], 
             change = step(value) - value
             if not np.isfinite(change).all():
                 break
-            if (np.abs(change) <= 1e-14 * (np.abs(value) + 1e-2 * np.abs(value).max())).all():
+            if (np.abs(change) <= tol * (np.abs(value) + 1e-2 * np.abs(value).max())).all():
                 return value + change
             if iteration >= _PLAIN_STEPS:
                 newton = np.linalg.lstsq(np.eye(size) - jacobian(value).toarray(), change)[0]
@@ -40,7 +43,7 @@ def child_matrix(automaton: Automaton, masses: Floats) -> Sparse:
     return tensor.parent @ (left * (right @ top)[:, None] + right * (left @ top)[:, None]).tocsr()
 
 
-def state_masses(automaton: Automaton) -> Floats:
+def state_masses(automaton: Automaton, tol: float = _TOL) -> Floats:
     """Each bottom state's weight, summed over all trees."""
     tensor, closure, words = automaton.transitions.factored, automaton.closure, automaton.lexicon.total()
 
@@ -48,7 +51,7 @@ def state_masses(automaton: Automaton) -> Floats:
         top = closure @ masses
         return words + tensor.apply(top, top)
 
-    return _fixed_point(step, lambda masses: child_matrix(automaton, masses) @ closure, automaton.states)
+    return _fixed_point(step, lambda masses: child_matrix(automaton, masses) @ closure, automaton.states, tol)
 
 
 def total_mass(model: Model | Automaton) -> float:
@@ -77,15 +80,17 @@ class Expectations:
         return self.top_inside * self.top_outside
 
 
-def expectations(automaton: Automaton) -> Expectations:
-    bottom = state_masses(automaton)
+def expectations(automaton: Automaton, tol: float = _TOL) -> Expectations:
+    bottom = state_masses(automaton, tol)
     top = automaton.closure @ bottom
     mass = float(automaton.root @ top)
     if mass == 0:
         raise DivergenceError("the grammar derives no sentence")
     descend = (automaton.closure @ child_matrix(automaton, bottom)).T.tocsr()
     try:
-        outside = _fixed_point(lambda top: automaton.root / mass + descend @ top, lambda _: descend, len(top))
+        outside = _fixed_point(
+            lambda top: automaton.root / mass + descend @ top, lambda _: descend, len(top), tol
+        )
     except DivergenceError:
         raise DivergenceError("the grammar's trees have no finite expected size") from None
     return Expectations(mass, bottom, top, automaton.closure.T @ outside, outside)

@@ -34,7 +34,7 @@ def _entries(member: Automaton) -> tuple[Ints, Floats]:
 
 def _project(member: Automaton, symbol: Ints) -> Automaton:
     """Average each symbol's states by their expected counts."""
-    sums, size, (rules, weight) = expectations(member), symbol.max() + 1, _entries(member)
+    sums, size, (rules, weight) = expectations(member, tol=1e-4), symbol.max() + 1, _entries(member)
     parent, left, right, label = rules
     binary = right >= 0
     counts = weight * np.where(

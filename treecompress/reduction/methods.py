@@ -62,7 +62,8 @@ class Reducer:
 
     def member(self, index: int) -> Truncations:
         if index not in self._prepared:
-            self._prepared[index] = _PREPARE[self.method](self, self.model.members[index])
+            with threadpool_limits(thread_count(self.n_jobs)):
+                self._prepared[index] = _PREPARE[self.method](self, self.model.members[index])
         return self._prepared[index]
 
     def near_lossless(self) -> int:
@@ -91,7 +92,8 @@ class Reducer:
                 automata = thread_map(truncate, chosen, thread_count(self.n_jobs))
             self._truncated.update({(index, rank): automata[index] for index in chosen})
         else:
-            automata = list(map(truncate, chosen))
+            with threadpool_limits(thread_count(self.n_jobs)):
+                automata = list(map(truncate, chosen))
         notes = {"method": self.method, "rank": rank, **self.member(0).notes, "source": self.model.notes}
         return replace(self.model, members=tuple(automata), notes=notes)
 

@@ -9,7 +9,7 @@ from ..base.report import log
 from ..formats.load import is_grammar, load
 from ..models.model import Model
 from .methods import Reducer
-from .truncation import checked_rank
+from .truncation import checked_rank, require_room
 
 
 def grammar_of(source: Any, reading: dict[str, Any] | None = None) -> Model:
@@ -85,6 +85,8 @@ def reduce_and_report(
 
 
 def _at_rank(reducer: Reducer, rank: int | None, members: int | None) -> Model:
+    if rank is not None and "svta" in reducer.method and not reducer.by_label:
+        require_room(reducer.model.members[0], reducer.method, rank)  # before the Gram matrices, not after
     if rank is None:
         rank = reducer.near_lossless()
         log.info("chose rank %d, which should lose next to nothing", rank)

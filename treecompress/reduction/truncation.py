@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import block_diag, coo_array, csr_array
-from scipy.sparse.csgraph import connected_components
 
 from ..base.arrays import Floats, Ints, Sparse
 from ..base.balancing import Balance, balance
@@ -15,6 +14,7 @@ from ..models.automaton import Automaton, Readout, UnaryLayer
 from ..models.contraction import Entries, distinct_pairs
 from ..models.expectations import expectations
 from ..models.gram import widest_mode
+from ..models.groups import symbols
 from ..models.model import Model
 from ..models.storage import CPFactors, DenseTensor, SparseRules, Transitions
 
@@ -216,27 +216,14 @@ def _project_output(tensor: Entries, matrix: Sparse) -> Entries:
 
 
 def label_groups(model: Model, automaton: Automaton) -> Ints:
-    """A number for each state, shared by the states that reduction label by label may mix.
-
-    The states that binarisation made all show the empty chain, so they are told apart by the phrase that
-    they are part of. Mixing those of different phrases would only fill the rule table.
-    """
+    """A number for each state, shared by the states that reduction label by label may mix."""
     if automaton.readout.inside is not None:
         raise TreecompressError(
             "this model's states have no labels of their own, so it cannot be reduced by label"
         )
-    label = automaton.readout.label
-    helper = np.array([not chain for chain in model.labels])[label]
     if isinstance(automaton.transitions, CPFactors):  # factors do not fill in
-        return label
-    _, phrase = np.unique([chain[-1] if chain else "" for chain in model.labels], return_inverse=True)
-    node = np.where(helper, np.arange(automaton.states), automaton.states + phrase[label])
-    rules = Entries.of(automaton.transitions.factored)
-    parent, child = np.tile(rules.output, 2), np.concatenate([rules.first, rules.second])
-    edges = node[parent[helper[child]]], child[helper[child]]
-    size = automaton.states + len(model.labels)
-    _, part = connected_components(csr_array((np.ones(len(edges[0])), edges), (size, size)), directed=False)
-    return np.where(helper, len(model.labels) + part[: automaton.states], label)
+        return automaton.readout.label
+    return symbols(automaton, model.labels)
 
 
 def checked_rank(rank: int) -> int:
