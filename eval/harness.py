@@ -24,7 +24,7 @@ RECIPES: dict[str, tuple[str, str | None, str]] = {
     "reduced": ("reduce", "trained", ""),
     "fast": ("reduce", "trained", "--members 1 --rank 500"),
     "small": ("train", None, "--members 1 --rounds 4"),
-    "fastest": ("reduce", "small", "--rank 140"),
+    "fastest": ("reduce", "small", "--rank 165"),
 }
 
 

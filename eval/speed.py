@@ -67,7 +67,7 @@ def ratio(speed: float, rival: float | None) -> str:
 @click.option("--berkeley", "jar", help="The Berkeley parser's jar. Its grammars are in DATA/reference.")
 @click.option("--corpus", "corpora", multiple=True, default=["gum", "craft"])
 def berkeley(data: Path, work: Path, jar: str | None, corpora: list[str]) -> None:
-    """Latent grammars against the Berkeley parser, which gets the dev split for F1 and every tenth sentence for time."""
+    """Latent grammars against the Berkeley parser, which is timed on every tenth sentence."""
     harness.header("Treebank", "Parser", "Dev F1", "Sentences/s", "Times Berkeley", "With start-up")
     for corpus in corpora:
         dev, sentences = read_split(data, corpus, "dev", 40), distinct(data, corpus)

@@ -29,6 +29,7 @@ _VISITS, _ROUNDS = 2_000_000, (6, 30)
 #: An entry is dropped if its expected count is under this share of the divergence for each component. So a
 #: model that is far from exact spends nothing on detail, and one that is nearly exact keeps it.
 _SPARSITY = 0.003
+_MANY_RULES, _TAIL = 30_000, 0.004
 _RARE = 0.05  # an entry that is this much of its state's count stays
 #: The share of the divergence at rank 1 that may remain. Refitting wins most of a latent grammar's back.
 _NEAR_LOSSLESS, _NEAR_LOSSLESS_LATENT = 0.02, 0.07
@@ -55,7 +56,7 @@ class KLFits:
         self._uses = counts.binary.sum()
         self._marginal = np.concatenate([np.bincount(mode, counts.binary, states) for mode in counts.rules])
         rows = counts.rules.T + states * np.arange(3)
-        matters = counts.binary >= 1e-7 * self._marginal[rows].min(axis=1)
+        matters = counts.binary >= np.minimum(_tail(counts.binary), 1e-2 * self._marginal[rows].min(axis=1))
         self._rows, self._counts = rows[matters].astype(np.uint32), counts.binary[matters]
         first = csr_array(self._marginal[:, None])
         self._path = [_Fit(first, self._improve(first, 1))]
@@ -151,6 +152,12 @@ class KLFits:
         totals = self.counts.bottom_totals(parent.sum(axis=1))
         left, right = (csr_array(child / np.maximum(child.sum(axis=0), 1e-300)) for child in (left, right))
         return self.counts.pcfg(CPFactors(csr_array(parent / totals[:, None]), left, right), totals, least)
+
+
+def _tail(counts: Floats) -> float:
+    """The count under which a large grammar's rules are left out of the fit: most are there by smoothing alone."""
+    rising = np.sort(counts)[:-_MANY_RULES]
+    return float(rising[np.cumsum(rising) <= _TAIL * counts.sum()].max(initial=0))
 
 
 def _rank_at(step: int) -> int:

@@ -4,6 +4,7 @@ Fitting the rule counts makes the model copy the grammar's latent states. Only t
 produce matter, and EM with the states hidden lets a few components use them in their own, better way.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +20,7 @@ from ..parsing.sampling import Sampler
 from .counts import is_largest
 from .tree_counts import Grammar, Rows, expect
 
-STEPS = 40
+STEPS, _BATCHES = 40, 20
 _TREES, _TREES_FOR_A_STATE = 2000, 4  # in a step, where they have 16 words on average
 _LONGEST = 100
 _MEMORY = 50  # a distribution moves half-way towards a batch that has seen it this often
@@ -77,7 +78,7 @@ class Refitter:
         upper = np.zeros(self._labels * self._symbols, int)
         upper[self._unary_row(layer.label, layer.child)] = self._symbol[layer.parent]
         batches = []
-        for _ in range(STEPS // 2):
+        for _ in range(_BATCHES):
             first, label, state, below = sampler.arrays(self._trees, _LONGEST, rng)
             row = self._unary_row(label, state)
             batches.append(
@@ -108,7 +109,7 @@ class Refitter:
         places = self._unary_row(layer.label, layer.child), np.arange(len(layer.weight))
         ends = np.stack([layer.parent, layer.child], 1).astype(int)
         fixed = ends, _rows(model.lexicon.mixture), _rows(model.lexicon.basis)
-        for step, (first, nodes) in enumerate(2 * self._batches):
+        for step, (first, nodes) in zip(range(STEPS), itertools.cycle(self._batches)):
             factors.data = binary.weights
             chains = csr_array((unary.weights, places), (self._labels * self._symbols, len(layer.weight)))
             matrices = _rows(by_symbol), _rows(factors), _rows(chains)
