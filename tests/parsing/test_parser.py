@@ -28,7 +28,9 @@ def test_it_stands_in_for_nltks_viterbi_parser(sentence):
     ours, theirs = parser.parse_one(words), nltk.ViterbiParser(TOY).parse_one(words)
     assert isinstance(parser, nltk.parse.api.ParserI)
     assert nltk.Tree.convert(ours) == nltk.Tree.convert(theirs)
-    assert ours.prob() == pytest.approx(theirs.prob(), rel=1e-5)
+    assert [node.prob() for node in ours.subtrees()] == pytest.approx(
+        [node.prob() for node in theirs.subtrees()]
+    )
     assert [list(trees) for trees in parser.parse_sents([words, ["John"], ["unseen"], []])] == [
         [ours],
         [],

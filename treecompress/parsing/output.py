@@ -112,11 +112,11 @@ class Parse:
 
     @property
     def tree(self) -> Any:
-        """An ``nltk.ProbabilisticTree`` over the words as they were given, or None for an empty sentence.
+        """An ``nltk.Tree`` over the words as they were given, or None for an empty sentence.
 
-        Its root has the derivation's probability under Viterbi, and the sentence's under MBR.
+        Its root is a ``ProbabilisticTree`` with the derivation's probability under Viterbi, and the sentence's under MBR.
         """
-        from nltk.tree import ProbabilisticTree
+        from nltk.tree import ProbabilisticTree, Tree
 
         rows = self._nodes.tolist()
         if not rows:
@@ -131,10 +131,10 @@ class Parse:
             while path[-1][1] <= start:
                 path.pop()
             for label in chain:
-                path[-1][0].append(ProbabilisticTree(label, []))
+                path[-1][0].append(Tree(label, []))
                 path.append((path[-1][0][-1], end))
             if start >= 0 and (index == len(rows) or rows[index][1] > start):
                 path[-1][0].append(self.words[start])
         logprob = self.logprob if self.tree_logprob is None else self.tree_logprob
-        top[0].set_logprob(-math.inf if logprob is None else logprob / math.log(2))  # NLTK's logs are binary
-        return top[0]
+        bits = -math.inf if logprob is None else logprob / math.log(2)  # NLTK's logs are binary
+        return ProbabilisticTree(top[0].label(), list(top[0]), logprob=bits)

@@ -1,11 +1,15 @@
 """The parser with NLTK's interface."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from nltk.grammar import PCFG
 from nltk.parse.api import ParserI
+from nltk.tree import ProbabilisticTree
 
 from ..base.arrays import Floats
 from ..base.errors import LimitError, TreecompressError
@@ -13,6 +17,7 @@ from ..formats.load import load
 from ..models.vocabulary import UNKNOWN
 from .batch import MAX_LENGTH, BatchParser, Token
 from .chart import chart
+from .output import Parse
 
 
 class SpanPosteriors(NamedTuple):
@@ -44,11 +49,15 @@ class Parser(BatchParser, ParserI):
     ) -> None:
         decode = decode or ("viterbi" if isinstance(model, PCFG) else "mbr")
         super().__init__(load(model), decode=decode, prune=prune, n_jobs=n_jobs, max_length=max_length)
+        self._source = model if isinstance(model, PCFG) else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_source": self._source}
 
     def grammar(self) -> PCFG:
         from ..formats.nltk_text import to_nltk
 
-        return to_nltk(self.model)
+        return self._source or to_nltk(self.model)
 
     def parse(self, sent: Sequence[Token]) -> Iterator[Any]:
         """The best tree, or nothing if the sentence has no parse."""
@@ -56,7 +65,33 @@ class Parser(BatchParser, ParserI):
 
     def parse_sents(self, sents: Iterable[Sequence[Token]]) -> Iterator[Iterator[Any]]:
         """``parse`` for each sentence, all in one batch."""
-        return (iter([parse.tree] if parse.status == "ok" else []) for parse in self.parse_batch(sents))
+        return (
+            iter([self._tree(parse)] if parse.status == "ok" else []) for parse in self.parse_batch(sents)
+        )
+
+    @cached_property
+    def _rule_logs(self) -> dict[tuple[Any, ...], float]:
+        weights: dict[tuple[Any, ...], float] = defaultdict(float)
+        for rule in self.grammar().productions():
+            weights[tuple(str(part) for part in (rule.lhs(), *rule.rhs()))] += rule.prob()
+        return {rule: math.log2(weight) for rule, weight in weights.items() if weight}
+
+    def _tree(self, parse: Parse) -> Any:
+        """As ``ViterbiParser`` does, give every node of an NLTK grammar's derivation its probability."""
+        tree = parse.tree
+        if self._source is None or self.decode != "viterbi":
+            return tree
+        nodes = [tree]
+        for node in nodes:
+            for place, child in enumerate(node):
+                if not isinstance(child, str):
+                    node[place] = ProbabilisticTree(child.label(), list(child))
+                    nodes.append(node[place])
+        for node in reversed(nodes):
+            rule = (node.label(), *(child if isinstance(child, str) else child.label() for child in node))
+            below = sum(child.logprob() for child in node if not isinstance(child, str))
+            node.set_logprob(self._rule_logs.get(rule, 0.0) + below)  # a given tag may make a rule of its own
+        return tree
 
     def logprobs(self, sentences: Iterable[Sequence[Token]]) -> Floats:
         """The natural log of each sentence's raw weight: minus infinity for 0, and NaN for a negative one."""
