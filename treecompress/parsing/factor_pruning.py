@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
+from ..base.arrays import Ints
 from ..models.storage import CPFactors
 from .kernels import spans
 from .kernels.spans import Cells, Factors, refine_batch
@@ -21,7 +22,8 @@ class FactorPruner(Pruner):
         self._states, self._rank = whole_vectors(max(member.states for member in members)), 0
         roots = np.zeros((len(members), self._states), np.float32)
         indptr = np.zeros((len(members), 4, self._states + 1), int)
-        first_state, lexicons, columns, weights, chains = [], [], [], [], []
+        first_state, lexicons, weights, chains = [], [], [], []
+        columns: list[Ints] = []
         for index, member in enumerate(members):
             tensor, layer, order = (
                 member.transitions,

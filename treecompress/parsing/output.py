@@ -114,7 +114,7 @@ class Parse:
     def tree(self) -> Any:
         """An ``nltk.Tree`` over the words as they were given, or None for an empty sentence.
 
-        Its root is a ``ProbabilisticTree`` with the derivation's probability under Viterbi, and the sentence's under MBR.
+        Its root is a ``ProbabilisticTree``: the derivation's probability under Viterbi, the sentence's under MBR.
         """
         from nltk.tree import ProbabilisticTree, Tree
 

@@ -80,7 +80,7 @@ def _find_cells(factors: Factors, cells: Cells, coarse: Workspace, batch: Batch,
 
 
 @inner_kernel
-def _dot(factors: Factors, rows: Ints, state: int, vector: Floats) -> float:
+def _dot(factors: Factors, rows: Ints, state: int, vector: Floats) -> Any:
     total = np.float32(0)
     for entry in range(at(rows, state), at(rows, state + 1)):
         total += at(factors.weight, entry) * at(vector, at(factors.column, entry))
