@@ -18,15 +18,23 @@ from . import harness
 @harness.data
 @harness.work
 @click.option("--corpus", "corpora", multiple=True, default=CORPORA)
+@click.option("--model", "models", multiple=True, default=["plain", "trained", "reduced", "fast"])
 @click.option("--test", is_flag=True, help="Score the test splits too.")
 @click.option("--berkeley", "jar", help="Also time the Berkeley parser's training, with this jar.")
-def main(data: Path, work: Path, corpora: list[str], test: bool, jar: str | None) -> None:
+def main(data: Path, work: Path, corpora: list[str], models: list[str], test: bool, jar: str | None) -> None:
     harness.header(
-        "Treebank", "Model", "Dev F1", "Test F1", "Parameters", "File, MB", "Sentences/s", "CPU s, MB to make"
+        "Treebank",
+        "Model",
+        "Dev F1",
+        "Test F1",
+        "Parameters",
+        "File, MB",
+        "Sentences/s",
+        "CPU s and MB to make",
     )
     for corpus in corpora:
         splits = [read_split(data, corpus, split, 40) for split in ("dev", "test")[: 1 + test]]
-        for name in ("plain", "trained", "reduced", "fast"):
+        for name in models:
             path = harness.model(data, work, corpus, name)
             model, made = tc.load(path), harness.making(path)
             scores = [tc.measure(model, split, n_jobs=1) for split in splits]

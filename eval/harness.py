@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,10 +21,20 @@ RECIPES: dict[str, tuple[str, str | None, str]] = {
     "order-1": ("induce", None, "--markov-h 1"),
     "trained": ("train", None, ""),
     "reduced": ("reduce", "trained", ""),
-    "fast": ("reduce", "trained", "--members 1 --rank 500"),
+    "single": ("train", None, "--members 1 --rounds 5"),
+    "fast": ("reduce", "single", "--rank 480"),
     "small": ("train", None, "--members 1 --rounds 4"),
     "fastest": ("reduce", "small", "--rank 165"),
 }
+
+
+# A child's peak memory counts that of the process that started it, so a small one starts it.
+_LAUNCHER = """
+import os, sys, time
+start, output = time.perf_counter(), (os.POSIX_SPAWN_OPEN, 1, sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ, file_actions=[output]), 0)
+print(status, usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+"""
 
 
 class Usage(NamedTuple):
@@ -36,14 +45,14 @@ class Usage(NamedTuple):
 
 def measure(command: Sequence[Any], output: Path | str = os.devnull) -> Usage:
     """Run a program, with its standard output in a file."""
-    start = time.perf_counter()
-    with open(output, "wb") as stream:
-        process = subprocess.Popen(list(map(str, command)), stdout=stream, stdin=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, output, *command]
+    report = subprocess.run(
+        list(map(str, launcher)), stdout=subprocess.PIPE, stdin=subprocess.DEVNULL, check=True
+    )
+    status, *usage = map(float, report.stdout.split())
+    if status:
         raise click.ClickException(f"failed: {' '.join(map(str, command))}")
-    return Usage(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024)
+    return Usage(*usage)
 
 
 def treecompress(*arguments: Any, output: Path | str = os.devnull) -> Usage:

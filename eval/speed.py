@@ -71,7 +71,9 @@ def berkeley(data: Path, work: Path, jar: str | None, corpora: list[str]) -> Non
     harness.header("Treebank", "Parser", "Dev F1", "Sentences/s", "Times Berkeley", "With start-up")
     for corpus in corpora:
         dev, sentences = read_split(data, corpus, "dev", 40), distinct(data, corpus)
-        paths = {name: harness.model(data, work, corpus, name) for name in ("trained", "fast", "fastest")}
+        paths = {
+            name: harness.model(data, work, corpus, name) for name in ("trained", "single", "fast", "fastest")
+        }
         grammar = data / "reference" / f"berkeley-{corpus}-sm5.gr"
         timed, rival = peer("berkeley", jar, grammar, sentences[::10]), [None, None]
         speeds = {name: command_speed(path, sentences, work) for name, path in paths.items()}
