@@ -5,7 +5,7 @@ import pytest
 
 import treecompress as tc
 from tests.oracles import random_model
-from treecompress.parsing import workspace
+from treecompress.parsing import pruning
 from treecompress.parsing.kernels import edges, spans
 
 
@@ -18,7 +18,7 @@ def parses(model, sentences, **options):
 def test_with_nothing_pruned_the_fine_pass_is_the_whole_chart(storage, seed, monkeypatch):
     monkeypatch.setattr(edges, "THRESHOLDS", (0.0, 0.0, 0.0))
     monkeypatch.setattr(spans, "THRESHOLD", 0.0)
-    monkeypatch.setattr(workspace, "NEGLIGIBLE", 0.0)
+    monkeypatch.setattr(pruning, "_NEGLIGIBLE", 0.0)
     model = random_model(seed, storage, states=11)
     first = model.members[0]
     model = replace(model, members=(first, replace(first, root=first.root[::-1].copy())))

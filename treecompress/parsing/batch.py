@@ -22,7 +22,7 @@ from .output import Parse, Writer
 from .program import Compiled, stack_lexicons
 from .pruning import Pruner
 from .tagged import likeliest_tags, tagged_lexicons
-from .workspace import LONG
+from .workspace import LONG, NEGLIGIBLE
 
 #: A word, or a word and its tag.
 Token = str | tuple[str, str | None]
@@ -155,7 +155,7 @@ class BatchParser:
         """Parse in float32, and again in float64 where that was not enough."""
         compiled, viterbi = self.compiled, task == "viterbi"
         table = table or compiled.words
-        results = run(compiled, compiled.program(viterbi), table, ids, task, self._hasty)[0]
+        results = run(compiled, compiled.program(viterbi), table, ids, task, NEGLIGIBLE * self._hasty)[0]
         for index in np.flatnonzero(results.lost()).tolist():
             again = run(compiled, compiled.program(viterbi, precise=True), table, [ids[index]], task)[0]
             results.replace(index, sum(map(len, ids[:index])), again)

@@ -25,17 +25,17 @@ def run(
     words: Words,
     sentences: Sequence[Sequence[int]],
     task: Task,
-    hasty: bool = False,
+    negligible: float = 0.0,
 ) -> tuple[Results, Workspace]:
     """Parse non-empty sentences of word ids, sorted by length. The workspace is left with the last one's chart.
 
-    If ``hasty``, the outside pass skips what is negligible, which leaves the weights exact.
+    The outside pass skips components of ``negligible`` posterior, which leaves the weights exact.
     """
     lengths = np.fromiter(map(len, sentences), int, len(sentences))
     tokens = np.fromiter(itertools.chain.from_iterable(sentences), int, lengths.sum())
     batches = plan_batches(lengths, BATCH_WORDS)
     outside = task in ("marginals", "mbr")
-    space, scratch = workspace(program, batches, outside, hasty and outside)
+    space, scratch = workspace(program, batches, outside, negligible * outside)
     results = Results.empty(len(sentences), len(tokens), len(program.stages))
     if task == "viterbi":
         viterbi_batches(program, words, space, tokens, batches, results)

@@ -16,6 +16,9 @@ from .kernels.layout import Batch, Results
 from .program import Compiled
 from .workspace import BATCH_WORDS, buffer, decoder_space, plan_batches
 
+#: For the coarse outside pass, below every threshold that its posteriors are held to.
+_NEGLIGIBLE = 1e-4
+
 
 def table(name: str, dtype: type, *shape: int) -> Floats:
     """One of this thread's buffers, in a shape."""
@@ -64,7 +67,7 @@ class Pruner:
         results = Results.empty(len(sentences), lengths.sum(), decoder.members)
         for first, token, length, count in plan_batches(lengths, BATCH_WORDS).tolist():
             ids, room = sentences[first : first + count], self.room[0]
-            space = run(coarse, coarse.program(viterbi=False), coarse.words, ids, "marginals", hasty=True)[1]
+            space = run(coarse, coarse.program(viterbi=False), coarse.words, ids, "marginals", _NEGLIGIBLE)[1]
             if space.posterior.dtype != np.float32:  # the weights are too large for the fine passes
                 break
             lanes = space.row[length + 1] + LANES

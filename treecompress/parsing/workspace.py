@@ -17,9 +17,9 @@ from .kernels.walk import RUN_VECTORS
 MAX_CHART_BYTES = 6 << 30
 _KEPT_BYTES = 64 << 20
 #: Words in a batch. More waste fewer lanes, and fewer keep the chart in cache.
-BATCH_WORDS = 96
+BATCH_WORDS = 128
 #: A hasty outside pass stops at a component whose posterior at a span is below this.
-NEGLIGIBLE = 1e-4
+NEGLIGIBLE = 5e-4
 #: It needs all the components' inside values, if they fit. So that this depends on a sentence and not on its
 #: company, one that is longer than ``LONG`` must be parsed alone.
 _MOST_VALUES, LONG = 1 << 27, 128
@@ -51,7 +51,9 @@ def plan_batches(lengths: Ints, words: int) -> Ints:
     return np.array(rows)
 
 
-def workspace(program: Program, batches: Ints, outside: bool, hasty: bool) -> tuple[Workspace, DecoderSpace]:
+def workspace(
+    program: Program, batches: Ints, outside: bool, negligible: float
+) -> tuple[Workspace, DecoderSpace]:
     """Room for the largest of the batches, with or without an outside pass."""
     lengths, counts = batches[:, 2], batches[:, 3]
     length = int(lengths.max())
@@ -63,7 +65,7 @@ def workspace(program: Program, batches: Ints, outside: bool, hasty: bool) -> tu
         sizes[:, [layout.BOTTOMS, layout.TOPS, layout.FEATURES, layout.ITEMS]].max(), program.brackets, word
     )
     components = sizes[:, layout.COMPONENTS].max()
-    hasty = hasty and components * max(length, LONG) ** 2 // 2 <= _MOST_VALUES
+    hasty = negligible > 0 and components * max(length, LONG) ** 2 // 2 <= _MOST_VALUES
     needs = {
         "exponent": 2 * word + wide,
         "shrink": word + wide,
@@ -87,7 +89,7 @@ def workspace(program: Program, batches: Ints, outside: bool, hasty: bool) -> tu
     floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
     vector = np.empty(sizes[0, layout.BOTTOMS])
     return Workspace(
-        row=np.empty(length + 2, int), word=vector, negligible=NEGLIGIBLE * hasty, **floats
+        row=np.empty(length + 2, int), word=vector, negligible=negligible * hasty, **floats
     ), scratch
 
 
