@@ -196,7 +196,13 @@ def limits(data: Path, work: Path) -> None:
 
     text = harness.write_sentences(work / "text", sentences)
     start = harness.treecompress("parse", fast, one).wall
-    single, double = (harness.treecompress("parse", fast, text, "--jobs", jobs).wall for jobs in (1, 2))
+    single, double = np.min(
+        [
+            [harness.treecompress("parse", fast, text, "--jobs", jobs).wall for jobs in (1, 2)]
+            for _ in range(2)
+        ],
+        axis=0,
+    )
     print(
         f"two threads: {(single - start) / (double - start):.2f} times one; {single / double:.2f} with start-up"
     )

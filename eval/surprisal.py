@@ -1,6 +1,6 @@
 """The CPU time of surprisal against that of unpruned parsing, on one core; and of sampling and k-best.
 
-python eval/surprisal.py MODEL TREEBANK
+python -m eval.surprisal MODEL TREEBANK
 """
 
 import time
