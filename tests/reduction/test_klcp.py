@@ -92,7 +92,8 @@ def test_refitting_counts_are_the_gradient_of_the_trees_log_likelihood(latent, m
     real = refit.expect
     monkeypatch.setattr(refit, "expect", lambda *arguments: (real(*arguments), calls.append(arguments)))
     monkeypatch.setattr(refit, "STEPS", 2)
-    refit.Refitter(source, symbol, 1500, 0).refit(model, 0, lambda: None)
+    refitter = refit.Refitter(source, symbol, 1500, 0)
+    refitter.refit(model, 0, lambda: None)
     _, first, nodes, _, counts, _ = calls[0]
     layer, factors = (
         model.layer,
@@ -101,14 +102,12 @@ def test_refitting_counts_are_the_gradient_of_the_trees_log_likelihood(latent, m
 
     def likelihood(parent, left, right):
         def top(tree, node):
-            _, own, row, below = nodes[first[tree] + node]
+            _, _, row, below = nodes[first[tree] + node]
             if below < 0:
                 bottom = model.lexicon.vectors(np.array([~below]))[0]
             else:
                 bottom = parent @ ((top(tree, below) @ left) * (top(tree, below + 1) @ right))
-            chosen = (layer.label * (symbol.max() + 1) + symbol[layer.child] == row) & (
-                symbol[layer.child] == own
-            )
+            chosen = refitter._unary_rows(layer) == row
             return np.bincount(layer.parent, chosen * layer.weight * bottom[layer.child], model.states)
 
         return sum(np.log(model.root @ top(tree, 0)) for tree in range(len(first) - 1))
@@ -128,3 +127,9 @@ def test_refitting_lowers_the_perplexity_of_a_latent_grammar(latent, dev_trees):
     ]
     assert perplexities[0] < perplexities[1]
     assert tc.total_mass(after) == pytest.approx(1)
+
+
+def test_refitting_does_not_harm_a_grammar_whose_chains_also_hang_from_a_root_state(shared):
+    source = tc.load(shared / "formats/berkeley/gum_news_sm2.grammar.gz")
+    dev = tc.read_treebank(shared / "treebanks/gum/dev.mrg.gz").up_to(15)
+    assert tc.reduce_and_report(source, rank=200, dev=dev)[1]["loss"] < 1.5

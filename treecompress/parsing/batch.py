@@ -50,18 +50,12 @@ class BatchParser:
     ) -> None:
         if decode not in ("mbr", "viterbi"):
             raise TreecompressError(f"decode must be 'mbr' or 'viterbi', not {decode!r}")
-        if decode == "viterbi" and not (
-            model.nonnegative and all(m.readout.inside is None for m in model.members)
-        ):
+        lifted = any(member.readout.inside is not None for member in model.members)
+        if decode == "viterbi" and (lifted or not model.nonnegative):
             raise TreecompressError("Viterbi needs a non-negative model; decode this one with mbr")
         thread_count(n_jobs)
-        self.model, self.decode, self.prune, self.n_jobs, self.max_length = (
-            model,
-            decode,
-            prune,
-            n_jobs,
-            max_length,
-        )
+        self.model, self.decode, self.prune = model, decode, prune
+        self.n_jobs, self.max_length = n_jobs, max_length
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("model", "decode", "prune", "n_jobs", "max_length")}

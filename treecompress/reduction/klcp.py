@@ -72,10 +72,8 @@ class KLFits:
 
     def near_lossless(self) -> int:
         """The first rank on the way that loses a small share of what the rules' states tell of one another."""
-        step, enough = (
-            0,
-            (_NEAR_LOSSLESS_LATENT if self._refitter else _NEAR_LOSSLESS) * self._path[0].divergence,
-        )
+        share = _NEAR_LOSSLESS_LATENT if self._refitter else _NEAR_LOSSLESS
+        step, enough = 0, share * self._path[0].divergence
         while _rank_at(step) < self.largest and self._on_path(step).divergence > enough:
             step += 1
         return min(_rank_at(step), self.largest)
@@ -140,9 +138,8 @@ class KLFits:
 
     def _automaton(self, factors: Sparse, least: float) -> Automaton:
         entries, states = factors.tocoo(), self.counts.source.states
-        kept = (entries.data >= np.minimum(least, _RARE * self._marginal[entries.row])) | is_largest(
-            entries.data, entries.row
-        )
+        kept = entries.data >= np.minimum(least, _RARE * self._marginal[entries.row])
+        kept |= is_largest(entries.data, entries.row)
         kept |= is_largest(entries.data, entries.col * 3 + entries.row // states)
         kept &= entries.data > 0
         factors = csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), factors.shape)

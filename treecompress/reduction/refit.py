@@ -57,30 +57,30 @@ class Refitter:
     """Draws the trees once, for models of any rank."""
 
     def __init__(self, source: Automaton, symbol: Ints, words: float, random_state: int) -> None:
-        self._source = replace(source, unary=source.unary and replace(source.unary, steps=None))
-        self._symbol, self._random_state, self._trees = (
-            symbol,
-            random_state,
-            max(1, round(min(_TREES, _TREES_FOR_A_STATE * source.states) * 16 / words)),
-        )
-        self._symbols, self._labels = symbol.max() + 1, source.layer.label.max() + 1
+        self._source, self._symbol, self._random_state = source, symbol, random_state
+        self._trees = max(1, round(min(_TREES, _TREES_FOR_A_STATE * source.states) * 16 / words))
+        self._steps = np.unique(self._keys(source.layer))
 
-    def _unary_row(self, label: Ints, bottom: Ints) -> Ints:
-        return label * self._symbols + self._symbol[bottom]
+    def _keys(self, layer: UnaryLayer) -> Ints:
+        """What a tree shows of a unary entry. One chain may hang from a phrase or from a hidden root state."""
+        symbols = self._symbol.max() + 1
+        return (layer.label.astype(int) * symbols + self._symbol[layer.child]) * symbols + self._symbol[
+            layer.parent
+        ]
+
+    def _unary_rows(self, layer: UnaryLayer) -> Ints:
+        return np.searchsorted(self._steps, self._keys(layer))
 
     @cached_property
     def _batches(self) -> list[tuple[Ints, Ints]]:
-        layer, sampler, rng = (
-            self._source.layer,
-            Sampler(self._source),
-            np.random.default_rng(self._random_state),
+        layer, rng = self._source.layer, np.random.default_rng(self._random_state)
+        sampler = Sampler(
+            replace(self._source, unary=replace(layer, label=self._unary_rows(layer), steps=None))
         )
-        upper = np.zeros(self._labels * self._symbols, int)
-        upper[self._unary_row(layer.label, layer.child)] = self._symbol[layer.parent]
+        upper = self._steps % (self._symbol.max() + 1)
         batches = []
         for _ in range(_BATCHES):
-            first, label, state, below = sampler.arrays(self._trees, _LONGEST, rng)
-            row = self._unary_row(label, state)
+            first, row, state, below = sampler.arrays(self._trees, _LONGEST, rng)
             batches.append(
                 (first, np.stack([upper[row], self._symbol[state], row, below], 1).astype(np.int32))
             )
@@ -106,12 +106,12 @@ class Refitter:
         by_symbol = csr_array((model.root + 1e-12, (self._symbol, np.arange(states))))
         place = np.empty(states, int)
         place[by_symbol.indices] = np.arange(states) - by_symbol.indptr[self._symbol[by_symbol.indices]]
-        places = self._unary_row(layer.label, layer.child), np.arange(len(layer.weight))
+        places = self._unary_rows(layer), np.arange(len(layer.weight))
         ends = np.stack([layer.parent, layer.child], 1).astype(int)
         fixed = ends, _rows(model.lexicon.mixture), _rows(model.lexicon.basis)
         for step, (first, nodes) in zip(range(STEPS), itertools.cycle(self._batches)):
             factors.data = binary.weights
-            chains = csr_array((unary.weights, places), (self._labels * self._symbols, len(layer.weight)))
+            chains = csr_array((unary.weights, places), (len(self._steps), len(layer.weight)))
             matrices = _rows(by_symbol), _rows(factors), _rows(chains)
             grammar = Grammar(tensor.rank, self._symbol, place, *matrices, *fixed)
             fresh = np.zeros(factors.nnz), np.zeros(len(layer.weight))

@@ -25,7 +25,7 @@ class Grammar(NamedTuple):
     place: Ints  # (states,)
     states: Rows  # of each symbol
     factors: Rows  # a row for each (mode, state)
-    unary: Rows  # a row for each (label, bottom symbol); the columns are entries of the layer
+    unary: Rows  # a row for each label and pair of symbols; the columns are entries of the layer
     ends: Ints  # (entries, 2) top and bottom state
     mixture: Rows
     basis: Rows
