@@ -22,7 +22,7 @@ RECIPES: dict[str, tuple[str, str | None, str]] = {
     "trained": ("train", None, ""),
     "reduced": ("reduce", "trained", ""),
     "single": ("train", None, "--members 1 --rounds 5"),
-    "fast": ("reduce", "single", "--rank 600"),
+    "fast": ("reduce", "single", "--rank 540"),
     "small": ("train", None, "--members 1 --rounds 4"),
     "fastest": ("reduce", "small", "--rank 180"),
 }

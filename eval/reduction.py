@@ -44,12 +44,13 @@ def plain(data: Path, work: Path) -> None:
 @harness.data
 @harness.work
 @click.option("--rank", "ranks", multiple=True, default=[400, 600])
-def latent(data: Path, work: Path, ranks: list[int]) -> None:
+@click.option("--grammar", "names", multiple=True, default=["trained", "berkeley"])
+def latent(data: Path, work: Path, ranks: list[int], names: list[str]) -> None:
     """The trained GUM ensemble and Berkeley's grammar, by kl-cp and by prune."""
     dev, file = read_split(data, "gum", "dev", 40), work / "size.npz"
     sources = {
         "trained": harness.model(data, work, "gum", "trained"),
-        "Berkeley's": data / "reference" / "berkeley-gum-sm5.grammar.gz",
+        "berkeley": data / "reference" / "berkeley-gum-sm5.grammar.gz",
     }
     harness.header("Grammar", "Method", "Rank", "F1", "Parameters", "File, MB", "Share of what prune needs")
 
@@ -74,8 +75,8 @@ def latent(data: Path, work: Path, ranks: list[int]) -> None:
         )
         return f1, model.parameters
 
-    for name, path in sources.items():
-        exact = tc.load(path)
+    for name in names:
+        exact = tc.load(sources[name])
         report(name, "exact", "-", exact, [])
         pruner, fitter = tc.Reducer(exact, "prune"), tc.Reducer(exact, "kl-cp")
         curve = [

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..base.arrays import Floats, Ints
 from ..base.simd import LANES
+from ..models.storage import DenseTensor
 from .kernels import layout
 from .kernels.batches import sum_batches, viterbi_batches
 from .kernels.layout import Program, Results, Words, Workspace
@@ -33,7 +34,8 @@ def run(
     """
     lengths = np.fromiter(map(len, sentences), int, len(sentences))
     tokens = np.fromiter(itertools.chain.from_iterable(sentences), int, lengths.sum())
-    batches = plan_batches(lengths, BATCH_WORDS)
+    dense = isinstance(compiled.model.members[0].transitions, DenseTensor)  # much work on a small chart
+    batches = plan_batches(lengths, BATCH_WORDS * (4 if dense else 1))
     outside = task in ("marginals", "mbr")
     space, scratch = workspace(program, batches, outside, negligible * outside)
     results = Results.empty(len(sentences), len(tokens), len(program.stages))
