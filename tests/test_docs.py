@@ -1,9 +1,11 @@
 """Every ``sh`` and ``python`` block of the manual runs, in order for each page, in a folder with three small files."""
 
 import contextlib
+import os
 import re
-import shlex
 import shutil
+import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,8 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_examples_run(page, cli, sample, dev_trees, tmp_path):
+def test_examples_run(page, sample, dev_trees, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     for name in ("train.mrg", "dev.mrg"):
         shutil.copy(sample / name, tmp_path)
     (tmp_path / "sentences.txt").write_text(
@@ -27,15 +30,9 @@ def test_examples_run(page, cli, sample, dev_trees, tmp_path):
         for language, code in BLOCK.findall(page.read_text()):
             if language == "python":
                 exec(code, names)
-                continue
-            for line in code.replace("\\\n", "").splitlines():
-                words = shlex.split(line, comments=True)
-                target = words[-1] if words[-2:-1] == [">"] else None
-                assert words[0] == "treecompress"
-                result = cli(*words[1 : -2 if target else None])
-                assert result.exit_code == 0, (line, result.stderr)
-                if target:
-                    Path(target).write_bytes(result.stdout_bytes)
+            else:
+                run = subprocess.run(["bash", "-eo", "pipefail", "-c", code], capture_output=True, text=True)
+                assert run.returncode == 0, (code, run.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
