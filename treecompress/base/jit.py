@@ -29,7 +29,8 @@ def _cache_folder(package: Path) -> str | None:
     ]
     name = f"kernels-{zlib.crc32(b''.join(map(Path.read_bytes, sources))):08x}"
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    homes = [os.environ.get("NUMBA_CACHE_DIR"), here.parent / "__pycache__", Path(user_cache, "treecompress")]
+    # The package's own folder comes last: what is left there after an uninstall would shadow the next install.
+    homes = [os.environ.get("NUMBA_CACHE_DIR"), Path(user_cache, "treecompress"), here.parent / "__pycache__"]
     for home in filter(None, homes):
         try:
             Path(home, name).mkdir(parents=True, exist_ok=True)
