@@ -28,7 +28,7 @@ _threads = threading.local()
 
 
 def buffer(name: str, size: int, dtype: np.dtype | type) -> Floats:
-    """This thread's array of that name, aligned to a cache line. It holds only finite numbers."""
+    """This thread's array of that name, aligned to a cache line."""
     key = f"{name} {np.dtype(dtype).char}"
     kept = _threads.__dict__.get(key)
     if kept is None or len(kept) < size:
@@ -85,6 +85,8 @@ def workspace(
             f"and the limit is {MAX_CHART_BYTES >> 30} GB"
         )
     floats = {name: buffer(name, int(size), program.floats.dtype) for name, size in needs.items()}
+    # Spare lanes read past their row and multiply by 0, which would not clear an earlier model's overflow.
+    floats["features"][:features] = 0
     scratch = decoder_space(word + wide, length, program.floats.dtype)
     floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
     vector = np.empty(sizes[0, layout.BOTTOMS])
