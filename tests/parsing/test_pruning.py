@@ -48,7 +48,9 @@ def test_a_sentence_that_pruning_loses_is_parsed_again(latent, dev_trees, monkey
 
 @pytest.mark.parametrize(("rank", "members"), [(None, 2), (30, 1), (30, 2)])
 def test_pruning_does_not_depend_on_the_batch(latent, dev_trees, rank, members):
-    parser = tc.Parser(tc.reduce(latent, rank=rank, members=members) if rank else latent, prune=True)
+    parser = tc.Parser(
+        tc.reduce(latent, rank=rank, members=members) if rank else latent, prune=True, n_jobs=1
+    )
     sentences = dev_trees.sentences[:100]
     alone = [parser.parse_batch([words])[0].to_json() for words in sentences]
     assert [parse.to_json() for parse in parser.parse_batch(sentences)] == alone
