@@ -8,8 +8,6 @@ from tests.oracles import random_model
 from treecompress.parsing import pruning
 from treecompress.parsing.kernels import edges, spans
 
-UNEXPLAINED = "one bound sometimes moves with the batch, after other tests have run"
-
 
 def parses(model, sentences, **options):
     return tc.Parser(model, **options).parse_batch(sentences)
@@ -48,18 +46,11 @@ def test_a_sentence_that_pruning_loses_is_parsed_again(latent, dev_trees, monkey
     assert all(one.status == "ok" and one.logprob == other.logprob for one, other in again)
 
 
-@pytest.mark.parametrize(
-    ("rank", "members"),
-    [
-        pytest.param(None, 2, marks=pytest.mark.xfail(reason=UNEXPLAINED)),
-        (30, 1),
-        (30, 2),
-    ],
-)
-def test_pruning_does_not_depend_on_the_batch(latent, dev_trees, rank, members):
-    parser = tc.Parser(
-        tc.reduce(latent, rank=rank, members=members) if rank else latent, prune=True, n_jobs=1
-    )
+@pytest.mark.parametrize(("rank", "members"), [(None, 2), (30, 1), (30, 2)])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_pruning_does_not_depend_on_the_batch(latent, dev_trees, rank, members, n_jobs):
+    model = tc.reduce(latent, rank=rank, members=members) if rank else latent
+    parser = tc.Parser(model, prune=True, n_jobs=n_jobs)
     sentences = dev_trees.sentences[:100]
     alone = [parser.parse_batch([words])[0].to_json() for words in sentences]
     assert [parse.to_json() for parse in parser.parse_batch(sentences)] == alone

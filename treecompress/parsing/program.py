@@ -214,7 +214,8 @@ class Compiled:
     def _add_readout(self, stage: Ints, shape: Shape, level: Level, pools: _Pools) -> None:
         readout, layer, states = shape.member.readout, shape.member.layer, shape.member.states
         if readout.inside is None or readout.outside is None:
-            entries = np.flatnonzero(np.isin(layer.child, level.bottoms))
+            # An entry of weight 0 can have a parent that is not in the level, and so has no row.
+            entries = np.flatnonzero(np.isin(layer.child, level.bottoms) & np.isin(layer.parent, level.tops))
             outside = _places(level.tops, states)[layer.parent[entries]]
             inside = _places(level.bottoms, states)[layer.child[entries]]
             shown = (
