@@ -8,7 +8,7 @@ import pytest
 import treecompress as tc
 from tests.oracles import STORAGES, random_model
 from treecompress.base.simd import LANES
-from treecompress.parsing import pruning, workspace
+from treecompress.parsing import workspace
 
 FENCE = 1024
 
@@ -23,7 +23,6 @@ def assert_stays_in_bounds(job, monkeypatch):
         return whole[FENCE:-FENCE]
 
     monkeypatch.setattr(workspace, "buffer", buffer)
-    monkeypatch.setattr(pruning, "buffer", buffer)
     assert job() == expected
     assert fenced
     for name, whole in fenced:

@@ -18,7 +18,7 @@ def parses(model, sentences, **options):
 def test_with_nothing_pruned_the_fine_pass_is_the_whole_chart(storage, seed, monkeypatch):
     monkeypatch.setattr(edges, "THRESHOLDS", (0.0, 0.0, 0.0))
     monkeypatch.setattr(spans, "THRESHOLD", 0.0)
-    monkeypatch.setattr(pruning, "_NEGLIGIBLE", 0.0)
+    monkeypatch.setattr(pruning, "_MOST_VALUES", -1)
     model = random_model(seed, storage, states=11)
     first = model.members[0]
     model = replace(model, members=(first, replace(first, root=first.root[::-1].copy())))
@@ -56,8 +56,8 @@ def test_pruning_does_not_depend_on_the_batch(latent, dev_trees, rank, members, 
     assert [parse.to_json() for parse in parser.parse_batch(sentences)] == alone
 
 
-def test_a_hasty_outside_pass_leaves_the_weights_exact(plain, dev_trees):
+def test_the_descent_leaves_the_weights_exact(plain, dev_trees):
     small = tc.reduce(plain, rank=30)
-    hasty, whole = (parses(small, dev_trees.sentences, prune=prune) for prune in (None, False))
-    assert [parse.logprob for parse in hasty] == [parse.logprob for parse in whole]
-    assert tc.score([parse.flat for parse in whole], [parse.flat for parse in hasty]).f1 > 99.5
+    likely, whole = (parses(small, dev_trees.sentences, prune=prune) for prune in (None, False))
+    assert [parse.logprob for parse in likely] == [parse.logprob for parse in whole]
+    assert tc.score([parse.flat for parse in whole], [parse.flat for parse in likely]).f1 > 99.5

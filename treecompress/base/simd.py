@@ -170,13 +170,9 @@ def _accumulate(typing: Any, first: Any, second: Any, so_far: Any, viterbi: Any)
 def _where_above(typing: Any, test: Any, bar: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         above = builder.fcmp_unordered(">", arguments[0], arguments[1])
-        lanes = builder.bitcast(above, ir.IntType(test.lanes))
-        kept = builder.select(above, arguments[2], arguments[2].type(None))
-        return context.make_tuple(
-            builder, signature.return_type, [builder.icmp_unsigned("!=", lanes, lanes.type(0)), kept]
-        )
+        return builder.select(above, arguments[2], arguments[2].type(None))
 
-    return types.Tuple([types.boolean, test])(test, test, test), build
+    return test(test, test, test), build
 
 
 def _bits(vector: Vector) -> tuple[Any, Any, int]:
@@ -233,7 +229,7 @@ prefetch: Any = _prefetch
 fma: Any = _fma
 #: ``accumulate(first, second, so_far, viterbi)``: ``fma`` if ``viterbi`` is None, else the running maximum.
 accumulate: Any = _accumulate
-#: ``where_above(test, bar, value)``: whether any lane is above the bar, and the value with 0 in the others.
+#: ``where_above(test, bar, value)``: the value, with 0 in the lanes where the test is not above the bar.
 where_above: Any = _where_above
 #: Of whole numbers, up to the largest exponent; 0 where it is too small to hold.
 power_of_two: Any = _power_of_two

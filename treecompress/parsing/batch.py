@@ -17,17 +17,18 @@ from ..models.model import Model
 from ..models.storage import CPFactors, SparseRules
 from ..models.vocabulary import UNKNOWN
 from .chart import Task, mixture_weight, run
-from .kernels.layout import Results, Words
+from .kernels.layout import Program, Results, Words
 from .output import Parse, Writer
 from .program import Compiled, stack_lexicons
 from .pruning import Pruner
 from .tagged import likeliest_tags, tagged_lexicons
-from .workspace import LONG, NEGLIGIBLE
 
 #: A word, or a word and its tag.
 Token = str | tuple[str, str | None]
 MAX_LENGTH = 500
 _SPANS_IN_A_JOB = 20_000
+#: The highest bar of the descent, which is a CP model's outside pass.
+_NEGLIGIBLE = 5e-3
 
 
 class Encoded(NamedTuple):
@@ -85,9 +86,15 @@ class BatchParser:
         return None
 
     @cached_property
-    def _hasty(self) -> bool:
-        factored = all(isinstance(member.transitions, CPFactors) for member in self.model.members)
-        return self.model.nonnegative and (factored if self.prune is None else self.prune)
+    def _negligible(self) -> float:
+        factored = all(
+            isinstance(member.transitions, CPFactors) and member.readout.inside is None
+            for member in self.model.members
+        )
+        return _NEGLIGIBLE if factored and self.model.nonnegative and self.prune is not False else 0.0
+
+    def _program(self, task: Task) -> Program:
+        return self.compiled.program(task == "viterbi", negligible=self._negligible if task == "mbr" else 0.0)
 
     @cached_property
     def _writer(self) -> Writer:
@@ -128,8 +135,7 @@ class BatchParser:
         advance(len(ids) - len(order))
         spans = np.cumsum([len(ids[index]) ** 2 // 2 + 8 for index in order], dtype=int)
         size = min(_SPANS_IN_A_JOB, spans.max(initial=0) // (8 * thread_count(self.n_jobs) - 7) + 1000)
-        alone = sum(len(ids[index]) > LONG for index in order)
-        cuts = sorted({*range(alone + 1), *np.flatnonzero(np.diff(spans // size)) + 1, len(order)})
+        cuts = sorted({0, *np.flatnonzero(np.diff(spans // size)) + 1, len(order)})
 
         def job(indices: list[int]) -> None:
             try:
@@ -146,10 +152,10 @@ class BatchParser:
         )
 
     def _run(self, table: Words | None, ids: list[list[int]], task: Task) -> Results:
-        """Parse in float32, and again in float64 where that was not enough."""
+        """Parse in float32, and again in float64 with nothing dropped where that was not enough."""
         compiled, viterbi = self.compiled, task == "viterbi"
         table = table or compiled.words
-        results = run(compiled, compiled.program(viterbi), table, ids, task, NEGLIGIBLE * self._hasty)[0]
+        results = run(compiled, self._program(task), table, ids, task)[0]
         for index in np.flatnonzero(results.lost()).tolist():
             again = run(compiled, compiled.program(viterbi, precise=True), table, [ids[index]], task)[0]
             results.replace(index, sum(map(len, ids[:index])), again)
@@ -168,7 +174,7 @@ class BatchParser:
     def log_weights(self, sentences: Iterable[Sequence[Token]]) -> tuple[Floats, Floats]:
         """The sign and the log magnitude of each sentence's raw weight, over the whole chart."""
         encoded = self.encode(sentences)
-        self.compiled.program(viterbi=False)
+        self._program("weigh")
         signs, logs = np.zeros(len(encoded.ids)), np.full(len(encoded.ids), -np.inf)
 
         def work(indices: list[int]) -> None:
@@ -191,7 +197,7 @@ class BatchParser:
         """``parse_batch`` for a part of a stream. Viterbi saves a pass if ``logprobs`` are not wanted."""
         encoded, writer, viterbi = self.encode(sentences), self._writer, self.decode == "viterbi"
         if not self._pruner:  # built here, so that the threads do not each build it
-            self.compiled.program(viterbi)
+            self._program("viterbi" if viterbi else "mbr")
         parses: list[Parse | None] = [None] * len(sentences)
 
         def work(indices: list[int]) -> None:

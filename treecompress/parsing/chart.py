@@ -26,18 +26,14 @@ def run(
     words: Words,
     sentences: Sequence[Sequence[int]],
     task: Task,
-    negligible: float = 0.0,
 ) -> tuple[Results, Workspace]:
-    """Parse non-empty sentences of word ids, sorted by length. The workspace is left with the last one's chart.
-
-    The outside pass skips components of ``negligible`` posterior, which leaves the weights exact.
-    """
+    """Parse non-empty sentences of word ids, sorted by length. The workspace is left with the last one's chart."""
     lengths = np.fromiter(map(len, sentences), int, len(sentences))
     tokens = np.fromiter(itertools.chain.from_iterable(sentences), int, lengths.sum())
     dense = isinstance(compiled.model.members[0].transitions, DenseTensor)  # much work on a small chart
     batches = plan_batches(lengths, BATCH_WORDS * (4 if dense else 1))
     outside = task in ("marginals", "mbr")
-    space, scratch = workspace(program, batches, outside, negligible * outside)
+    space, trail, scratch = workspace(program, batches, outside)
     results = Results.empty(len(sentences), len(tokens), len(program.stages))
     if task == "viterbi":
         viterbi_batches(program, words, space, tokens, batches, results)
@@ -46,6 +42,7 @@ def run(
             program,
             words,
             space,
+            trail,
             (tokens, batches, outside, task == "mbr"),
             compiled.decoder,
             scratch,

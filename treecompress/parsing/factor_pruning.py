@@ -10,11 +10,13 @@ from ..models.storage import CPFactors
 from .kernels import spans
 from .kernels.spans import Cells, Factors, refine_batch
 from .program import Compiled, stack_lexicons
-from .pruning import Pruner, table, whole_vectors
+from .pruning import Pruner, whole_vectors
+from .workspace import table
 
 
 class FactorPruner(Pruner):
     room = (1 << 10, 1 << 15)  # spans
+    negligible = 5e-4
 
     def __init__(self, compiled: Compiled) -> None:
         members, labels = compiled.model.members, len(compiled.model.labels)

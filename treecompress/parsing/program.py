@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -16,6 +17,9 @@ from .kernels import layout
 from .kernels.layout import Program, Words
 from .kernels.mbr import Decoder
 from .kernels.panels import pack
+
+#: The pass that goes down the chart, whose matrices a program holds beside those of the inside pass.
+_Down = Literal["outside", "descent", "viterbi"]
 
 
 def _reach(matrix: Sparse, columns: Ints) -> Ints:
@@ -69,6 +73,14 @@ class Shape:
     def items(self, level: Level) -> Ints:
         """The rows of a lifted read-out that can be non-zero."""
         return _reach(self.member.readout.inside, level.bottoms)
+
+    def steps(self, level: Level) -> tuple[Ints, Ints, Ints]:
+        """A level's entries of the unary layer in order of top state, and their top and bottom rows."""
+        layer, states = self.member.layer, self.member.states
+        top, bottom = _places(level.tops, states)[layer.parent], _places(level.bottoms, states)[layer.child]
+        entries = np.flatnonzero((top >= 0) & (bottom >= 0))  # one of weight 0 may have no top row
+        entries = entries[np.argsort(top[entries], kind="stable")]
+        return entries, top[entries], bottom[entries]
 
     def labels(self, level: Level) -> Ints:
         if self.member.readout.inside is not None:
@@ -142,7 +154,7 @@ class Compiled:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.shapes = [Shape(member) for member in model.members]
-        self._programs: dict[tuple[bool, type], Program] = {}
+        self._programs: dict[tuple[bool, type, float], Program] = {}
 
     @cached_property
     def words(self) -> Words:
@@ -158,25 +170,29 @@ class Compiled:
     def decoder(self) -> Decoder:
         return self.brackets.decoder(self.model)
 
-    def program(self, viterbi: bool, precise: bool = False) -> Program:
-        """In float32, unless ``precise`` or the weights are too large for it."""
-        key = (viterbi, np.float64 if precise else np.float32)
+    def program(self, viterbi: bool, precise: bool = False, negligible: float = 0.0) -> Program:
+        """In float32, unless ``precise`` or the weights are too large for it.
+
+        With a ``negligible`` posterior the outside pass is the descent, for which the states must own their labels.
+        """
+        key = (viterbi, np.float64 if precise else np.float32, negligible)
         if key not in self._programs:
             pools = _Pools()
-            stages = np.array([self._stages(shape, pools, viterbi) for shape in self.shapes])
+            down: _Down = "viterbi" if viterbi else "descent" if negligible else "outside"
+            stages = np.array([self._stages(shape, pools, down) for shape in self.shapes])
             floats = np.concatenate(pools.floats)
             dtype = key[1] if np.abs(floats).max(initial=0) < 1e6 else np.float64
             lanes = np.repeat([1, 0], LANES).astype(dtype)
             sizes = len(self.brackets), len(self.brackets.phrases)
             self._programs[key] = Program(
-                np.concatenate(pools.ints), floats.astype(dtype), stages, lanes, *sizes
+                np.concatenate(pools.ints), floats.astype(dtype), stages, lanes, *sizes, negligible
             )
         return self._programs[key]
 
-    def _stages(self, shape: Shape, pools: _Pools, viterbi: bool) -> Ints:
+    def _stages(self, shape: Shape, pools: _Pools, down: _Down) -> Ints:
         stages = np.zeros((3, layout.COLUMNS, 2), int)
-        self._add_level(stages[0], shape, shape.word, pools, viterbi)
-        self._add_level(stages[1], shape, shape.wide, pools, viterbi)
+        self._add_level(stages[0], shape, shape.word, pools, down)
+        self._add_level(stages[1], shape, shape.wide, pools, down)
         stages[2] = stages[1]
         parents = shape.member.transitions.factored.parent[shape.wide.bottoms]
         before = None
@@ -189,35 +205,43 @@ class Compiled:
             stage[layout.COMPONENTS] = len(components)
             stage[layout.PAIRS] = pools.add(shape.pairs[components].ravel())
             stage[layout.PARENT] = pools.panels(parent)
-            stage[layout.PARENT_BACK] = pools.rows(parent) if viterbi else pools.panels(parent.T)
+            stage[layout.PARENT_BACK] = pools.panels(parent.T) if down == "outside" else pools.rows(parent)
         return stages
 
-    def _add_level(self, stage: Ints, shape: Shape, level: Level, pools: _Pools, viterbi: bool) -> None:
+    def _add_level(self, stage: Ints, shape: Shape, level: Level, pools: _Pools, down: _Down) -> None:
         member = shape.member
         stage[layout.BOTTOMS], stage[layout.TOPS] = len(level.bottoms), len(level.tops)
         stage[layout.FEATURES] = len(level.features)
         feature, root = shape.feature[level.features][:, level.tops], member.root[level.tops]
         stage[layout.ROOT], stage[layout.FEATURE] = pools.add(floats=root), pools.panels(feature)
-        if viterbi:
+        if down == "viterbi":
             numbers, weights, labels = _best_steps(member)
             unary = numbers[level.tops][:, level.bottoms].sorted_indices()
             stage[layout.LABEL], unary.data = pools.add(labels[unary.data - 1]), weights[unary.data - 1]
             stage[layout.UNARY_BACK] = pools.rows(unary)
-            stage[layout.FEATURE_BACK] = pools.rows(vstack([feature, csr_array(root[None])], format="csr"))
         else:
             unary = member.closure[level.tops][:, level.bottoms]
+        if down == "outside":
             stage[layout.FEATURE_BACK] = pools.panels(feature.T)
             stage[layout.UNARY_BACK] = pools.panels(unary.T) if member.unary else -1
             self._add_readout(stage, shape, level, pools)
+        else:
+            stage[layout.FEATURE_BACK] = pools.rows(vstack([feature, csr_array(root[None])], format="csr"))
+        if down == "descent":
+            entries, top, bottom = shape.steps(level)
+            indptr = np.searchsorted(top, np.arange(len(level.tops) + 1))
+            stage[layout.UNARY_BACK] = pools.rows(
+                csr_array((member.layer.weight[entries], bottom, indptr), unary.shape)
+            )
+            stage[layout.BRACKET] = pools.rows(
+                self.brackets.of_items(member.layer.label[entries], level is shape.word)
+            )
         stage[layout.UNARY] = pools.panels(unary) if member.unary else -1
 
     def _add_readout(self, stage: Ints, shape: Shape, level: Level, pools: _Pools) -> None:
-        readout, layer, states = shape.member.readout, shape.member.layer, shape.member.states
+        readout, layer = shape.member.readout, shape.member.layer
         if readout.inside is None or readout.outside is None:
-            # An entry of weight 0 can have a parent that is not in the level, and so has no row.
-            entries = np.flatnonzero(np.isin(layer.child, level.bottoms) & np.isin(layer.parent, level.tops))
-            outside = _places(level.tops, states)[layer.parent[entries]]
-            inside = _places(level.bottoms, states)[layer.child[entries]]
+            entries, outside, inside = shape.steps(level)
             shown = (
                 self.brackets.of_items(layer.label[entries], level is shape.word)
                 * layer.weight[entries, None]

@@ -7,23 +7,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import vstack
 
-from ..base.arrays import Floats, Ints
+from ..base.arrays import Ints
 from ..base.simd import LANES
 from ..models.automaton import Automaton, Readout
 from ..models.model import Model
 from .chart import run
-from .kernels.layout import Batch, Results
+from .kernels.layout import COMPONENTS, Batch, Results
 from .program import Compiled
-from .workspace import BATCH_WORDS, buffer, decoder_space, plan_batches
+from .workspace import BATCH_WORDS, decoder_space, plan_batches, table
 
-#: For the coarse outside pass, below every threshold that its posteriors are held to.
-_NEGLIGIBLE = 1e-4
-
-
-def table(name: str, dtype: type, *shape: int) -> Floats:
-    """One of this thread's buffers, in a shape."""
-    size = int(np.prod(shape))
-    return buffer(name, size, dtype)[:size].reshape(shape)
+#: The descent keeps each component's value at each span. Beyond this many, the whole outside pass is taken.
+_MOST_VALUES = 1 << 27
 
 
 def whole_vectors(size: int) -> int:
@@ -35,6 +29,8 @@ class Pruner:
 
     #: The room that the fine passes get at first, and at most. A sentence that needs more is parsed unpruned.
     room: tuple[int, int]
+    #: For the coarse descent: below every threshold that its posteriors are held to.
+    negligible: float
 
     def __init__(self, compiled: Compiled, coarse: Automaton, symbol: Ints) -> None:
         # With symbols' numbers as its labels, the coarse grammar's bracket posteriors are those of the symbols.
@@ -43,7 +39,7 @@ class Pruner:
         chains = tuple(tuple(map(str, dict.fromkeys(divmod(pair, size)))) for pair in pairs.tolist())
         member = replace(coarse, readout=Readout(0 * symbol), unary=replace(layer, label=label))
         self.compiled, self.coarse = compiled, Compiled(Model((member,), compiled.model.vocabulary, chains))
-        self.coarse.program(viterbi=False)
+        self._program = self.coarse.program(viterbi=False, negligible=self.negligible)
         named = self.coarse.brackets
         self.coarse_brackets = (
             np.array([int(chain[0]) for chain in named.chains[: len(named)]]),
@@ -67,11 +63,13 @@ class Pruner:
         results = Results.empty(len(sentences), lengths.sum(), decoder.members)
         for first, token, length, count in plan_batches(lengths, BATCH_WORDS).tolist():
             ids, room = sentences[first : first + count], self.room[0]
-            space = run(coarse, coarse.program(viterbi=False), coarse.words, ids, "marginals", _NEGLIGIBLE)[1]
+            values = self._program.stages[..., COMPONENTS, 0].max() * length**2 // 2
+            program = self._program if values <= _MOST_VALUES else coarse.program(viterbi=False)
+            rough, space = run(coarse, program, coarse.words, ids, "marginals")
             if space.posterior.dtype != np.float32:  # the weights are too large for the fine passes
                 break
             lanes = space.row[length + 1] + LANES
-            fine = space._replace(posterior=buffer("fine", decoder.size * lanes, np.float32))
+            fine = space._replace(posterior=table("fine", np.float32, decoder.size * lanes))
             part = Results(
                 results.weight[first:],
                 results.exponent[first:],
@@ -90,4 +88,5 @@ class Pruner:
                 if room > self.room[1]:
                     part.weight[:count] = 0
                     break
+            part.weight[:count][rough.lost()] = 0
         return results

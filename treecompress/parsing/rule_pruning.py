@@ -14,7 +14,8 @@ from ..models.storage import SparseRules
 from .kernels import edges
 from .kernels.edges import Blocks, Graph, refine_batch
 from .program import Compiled, stack_lexicons
-from .pruning import Pruner, table, whole_vectors
+from .pruning import Pruner, whole_vectors
+from .workspace import table
 
 MOST_SUBSTATES = 128
 #: By default a model is pruned if its rules are this many times as many as the coarse grammar's.
@@ -66,6 +67,7 @@ def _project(member: Automaton, symbol: Ints) -> Automaton:
 
 class RulePruner(Pruner):
     room = (1 << 16, 1 << 23)  # edges
+    negligible = 1e-4
 
     def __init__(self, compiled: Compiled, groups: list[Ints], coarse: Automaton) -> None:
         super().__init__(compiled, coarse, np.arange(coarse.states))

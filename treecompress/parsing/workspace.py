@@ -10,7 +10,7 @@ from ..base.arrays import Floats, Ints
 from ..base.errors import LimitError
 from ..base.simd import LANES
 from .kernels import layout
-from .kernels.layout import Program, Workspace
+from .kernels.layout import Program, Trail, Workspace
 from .kernels.mbr import DecoderSpace
 from .kernels.walk import RUN_VECTORS
 
@@ -18,11 +18,8 @@ MAX_CHART_BYTES = 6 << 30
 _KEPT_BYTES = 64 << 20
 #: Words in a batch. More waste fewer lanes, and fewer keep the chart in cache.
 BATCH_WORDS = 128
-#: A hasty outside pass stops at a component whose posterior at a span is below this.
-NEGLIGIBLE = 5e-4
-#: It needs all the components' inside values, if they fit. So that this depends on a sentence and not on its
-#: company, one that is longer than ``LONG`` must be parsed alone.
-_MOST_VALUES, LONG = 1 << 27, 128
+#: A longer sentence spreads its posterior over more splits, so the descent's bar falls with the length.
+_BAR_TIMES_LENGTH, _LOWEST_BAR = 0.04, 1e-4
 
 _threads = threading.local()
 
@@ -39,6 +36,12 @@ def buffer(name: str, size: int, dtype: np.dtype | type) -> Floats:
     return kept
 
 
+def table(name: str, dtype: np.dtype | type, *shape: int) -> Floats:
+    """One of this thread's buffers, in a shape."""
+    size = math.prod(shape)
+    return buffer(name, size, dtype)[:size].reshape(shape)
+
+
 def plan_batches(lengths: Ints, words: int) -> Ints:
     """Rows of (first sentence, first token, length, sentences), for sentences that are sorted by length."""
     rows, sentence, token = [], 0, 0
@@ -51,9 +54,7 @@ def plan_batches(lengths: Ints, words: int) -> Ints:
     return np.array(rows)
 
 
-def workspace(
-    program: Program, batches: Ints, outside: bool, negligible: float
-) -> tuple[Workspace, DecoderSpace]:
+def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace, Trail, DecoderSpace]:
     """Room for the largest of the batches, with or without an outside pass."""
     lengths, counts = batches[:, 2], batches[:, 3]
     length = int(lengths.max())
@@ -65,17 +66,17 @@ def workspace(
         sizes[:, [layout.BOTTOMS, layout.TOPS, layout.FEATURES, layout.ITEMS]].max(), program.brackets, word
     )
     components = sizes[:, layout.COMPONENTS].max()
-    hasty = negligible > 0 and components * max(length, LONG) ** 2 // 2 <= _MOST_VALUES
+    descends = outside and program.negligible > 0
     needs = {
         "exponent": 2 * word + wide,
         "shrink": word + wide,
         "bottom": sizes[0, layout.BOTTOMS] * word + sizes[1, layout.BOTTOMS] * wide,
         "features": features,
-        "gradient": features * outside,
+        "gradient": features * (outside and not descends),
         "posterior": (program.brackets * word + program.phrases * wide) * outside,
         "split_scale": word * length,
         "components": max(RUN_VECTORS, components) * LANES,
-        "values": components * wide * hasty,
+        "values": components * wide * descends,
         "tiles": 4 * rows * LANES,
     }
     needed = sum(needs.values()) * program.floats.itemsize
@@ -84,15 +85,27 @@ def workspace(
             f"the chart of {length} words would take {math.ceil(needed / 2**30)} GB with this model, "
             f"and the limit is {MAX_CHART_BYTES >> 30} GB"
         )
-    floats = {name: buffer(name, int(size), program.floats.dtype) for name, size in needs.items()}
+    floats = {name: table(name, program.floats.dtype, size) for name, size in needs.items()}
     # Spare lanes read past their row and multiply by 0, which would not clear an earlier model's overflow.
-    floats["features"][:features] = 0
-    scratch = decoder_space(word + wide, length, program.floats.dtype)
-    floats["tiles"] = floats["tiles"][: needs["tiles"]].reshape(4, -1)
-    vector = np.empty(sizes[0, layout.BOTTOMS])
-    return Workspace(
-        row=np.empty(length + 2, int), word=vector, negligible=negligible * hasty, **floats
-    ), scratch
+    floats["features"][:] = 0
+    floats["tiles"] = floats["tiles"].reshape(4, -1)
+    space = Workspace(row=np.empty(length + 2, int), word=np.empty(sizes[0, layout.BOTTOMS]), **floats)
+    trail = _trail(program.negligible * outside, length, word, word + wide, max(rows + 1, components))
+    return space, trail, decoder_space(word + wide, length, program.floats.dtype)
+
+
+def _trail(negligible: float, length: int, words: int, lanes: int, entries: int) -> Trail:
+    bars = np.minimum(negligible, np.maximum(_BAR_TIMES_LENGTH / np.arange(length + 1).clip(1), _LOWEST_BAR))
+    # A sentence has fewer splits than words, and each pair of messages takes more than the bar of one.
+    messages, entries = (int(2 * words / bars[length]), entries) if negligible else (0, 0)
+    return Trail(
+        bars,
+        table("inbox", np.int32, lanes),
+        table("messages", np.int32, messages, 2),
+        table("message weights", float, messages),
+        np.zeros((4, entries)),
+        np.empty((4, entries + 1), np.uint32),
+    )
 
 
 def decoder_space(lanes: int, length: int, dtype: np.dtype | type) -> DecoderSpace:

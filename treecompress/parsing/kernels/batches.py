@@ -6,7 +6,8 @@ from typing import Any
 from ...base.arrays import Ints
 from ...base.jit import inner_kernel, lean_kernel
 from ...base.simd import NO_DENORMALS, swap_float_mode
-from .layout import Batch, Program, Results, Words, Workspace
+from .descent import descend
+from .layout import Batch, Program, Results, Trail, Words, Workspace
 from .mbr import Decoder, DecoderSpace, best_trees, clear_posteriors
 from .viterbi import best_derivation
 from .walk import inside_pass, lay_out, outside_pass
@@ -24,6 +25,7 @@ def sum_batches(
     program: Program,
     words: Words,
     space: Workspace,
+    trail: Trail,
     job: Any,
     decoder: Decoder,
     scratch: DecoderSpace,
@@ -44,8 +46,10 @@ def sum_batches(
             clear_posteriors(decoder, space, batch)
         for member in range(len(program.stages)):
             inside_pass(program, words, member, space, batch, None)
+            if outside and program.negligible:
+                descend(program, member, space, trail, batch)
             _keep_weights(space, batch, results, first, member)
-            if outside:
+            if outside and not program.negligible:
                 outside_pass(program, member, space, batch)
         if decode:
             best_trees(decoder, space, scratch, batch, results.nodes[3 * token :], results.node_count[first:])

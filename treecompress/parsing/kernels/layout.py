@@ -26,12 +26,13 @@ from ...base.arrays import Flags, Floats, Ints
     PARENT,  # components to bottoms
     UNARY,  # bottoms to tops; its place is -1 where they are the same
     FEATURE,  # tops to features
-    PARENT_BACK,  # transposes for the outside pass; in a Viterbi program, the same matrices row by row
+    PARENT_BACK,  # transposes for the outside pass; for Viterbi and the descent, the same matrices by rows
     UNARY_BACK,
-    FEATURE_BACK,
+    FEATURE_BACK,  # by rows, it has the root as a last feature
     LIFT_INSIDE,  # -1 where the states own their labels
     LIFT_OUTSIDE,
-    BRACKET,  # for each bracket: how many terms it has, then each one's outside and inside row
+    # For each bracket: how many terms it has, then each one's outside and inside row.
+    BRACKET,  # for the descent, by rows: the brackets of each entry of UNARY_BACK
     LABEL,  # in a Viterbi program, the label of each entry of UNARY_BACK
     COLUMNS,
 ) = range(18)
@@ -49,6 +50,7 @@ class Program(NamedTuple):
     lanes: Floats  # a vector of ones, then one of zeros
     brackets: int  # how many there are over one word: phrase labels, then tags
     phrases: int
+    negligible: float  # 0 for the whole outside pass; else the descent's highest bar
 
 
 class Words(NamedTuple):
@@ -75,10 +77,20 @@ class Workspace(NamedTuple):
     posterior: Floats  # tiles of (brackets, LANES)
     split_scale: Floats  # for one width: tiles of (splits, LANES)
     components: Floats  # for a run of tiles of one width: tiles of (components, LANES)
-    values: Floats  # the components' inside values, for all tiles, if ``negligible`` is not 0
-    negligible: float  # a component with a smaller posterior at a span hands no outside weight on
+    values: Floats  # the components' inside values, for all tiles; empty unless the descent needs them
     tiles: Floats  # (4, rows * LANES) scratch
     word: Floats  # float64 scratch for one word's vector
+
+
+class Trail(NamedTuple):
+    """The scratch of ``descent.py``."""
+
+    bars: Floats  # for each length of sentence, the posterior below which the descent stops
+    inbox: Ints  # (lanes,) each span's latest message; 0 for none
+    messages: Ints  # (messages, 2): the span's message before this one, and the feature
+    weights: Floats  # (messages,) float64
+    sums: Floats  # (4, rows) float64 sparse vectors, zero between uses
+    touched: Ints  # (4, rows + 1) their indices
 
 
 class Batch(NamedTuple):

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ...base.arrays import Ints
 from ...base.jit import inner_kernel
 from ...base.simd import LANES
@@ -18,15 +20,8 @@ from .layout import (
     Program,
     Workspace,
 )
+from .rows import child, row_of
 from .walk import feature_layout, tile_at
-
-
-@inner_kernel
-def _row(program: Program, matrix: Ints, row: int) -> Any:
-    """A row's columns and weights, and its first entry's number. A matrix is its size, indptr and indices."""
-    ints, place = program.ints, matrix[0]
-    first, last, indices = ints[place + 1 + row], ints[place + 2 + row], place + 2 + ints[place]
-    return ints[indices + first : indices + last], program.floats[matrix[1] + first : matrix[1] + last], first
 
 
 @inner_kernel
@@ -35,16 +30,17 @@ def _best_bottom(
 ) -> tuple[int, int]:
     """The bottom state and the label that give a span's feature its value."""
     width, lane = span
-    stage = stages[min(width, 3) - 1]
+    stage, ints, floats = stages[min(width, 3) - 1], program.ints, program.floats
     bottom = space.bottom[tile_at(space.row, width, lane, stages[0, BOTTOMS, 0], stage[BOTTOMS, 0]) :]
     best, label, largest = 0, 0, -1.0
-    tops, shares, _ = _row(program, stage[FEATURE_BACK], feature)
-    for top in range(len(tops)):
-        states, weights, first = _row(program, stage[UNARY_BACK], tops[top])
-        for entry in range(len(states)):
-            value = 1.0 * shares[top] * weights[entry] * bottom[states[entry] * LANES]
+    first, end, tops, shares = row_of(program, stage[FEATURE_BACK], feature)
+    for top in range(first, end):
+        begin, stop, states, weights = row_of(program, stage[UNARY_BACK], np.int64(ints[tops + top]))
+        for entry in range(begin, stop):
+            state = ints[states + entry]
+            value = 1.0 * floats[shares + top] * floats[weights + entry] * bottom[state * LANES]
             if value > largest:
-                best, label, largest = states[entry], program.ints[stage[LABEL, 0] + first + entry], value
+                best, label, largest = state, ints[stage[LABEL, 0] + entry], value
     return best, label
 
 
@@ -53,27 +49,20 @@ def _best_split(program: Program, stages: Ints, space: Workspace, batch: Batch, 
     """The split and the two features that give a span's bottom state its value."""
     width, lane = span
     row, stage = space.row, stages[min(width, 3) - 1]
-    word_stride, wide_stride, wide_base = feature_layout(stages, row, batch.length)
-    components, weights, _ = _row(program, stage[PARENT_BACK], state)
+    strides = feature_layout(stages, row, batch.length)
+    first, end, components, weights = row_of(program, stage[PARENT_BACK], state)
     best, largest = (1, 0, 0), -1.0
     for split in range(1, width):
-        left_lane, right_lane = row[split] + lane, row[width - split] + lane + split * batch.sentences
-        power = space.exponent[left_lane] + space.exponent[right_lane] - space.exponent[row[width] + lane]
-        scale = math.ldexp(1.0, int(power))
-        left_wide, right_wide = split > 1, split < width - 1
-        left_stride, left_base = (wide_stride, wide_base) if left_wide else (word_stride, 0)
-        right_stride, right_base = (wide_stride, wide_base) if right_wide else (word_stride, 0)
-        for entry in range(len(components)):
-            pair = stage[PAIRS, 0] + 4 * components[entry]
-            left, right = (
-                int(program.ints[pair + 2 * left_wide]),
-                int(program.ints[pair + 1 + 2 * right_wide]),
-            )
-            if left >= 0 and right >= 0:
-                value = scale * weights[entry] * space.features[left_base + left * left_stride + left_lane]
-                value *= space.features[right_base + right * right_stride + right_lane]
-                if value > largest:
-                    best, largest = (split, left, right), value
+        later = lane + split * batch.sentences
+        power = space.exponent[row[split] + lane] + space.exponent[row[width - split] + later]
+        scale = math.ldexp(1.0, int(power - space.exponent[row[width] + lane]))
+        for entry in range(first, end):
+            pair = stage[PAIRS, 0] + 4 * program.ints[components + entry]
+            left, one = child(program, space, strides, pair, split, lane)
+            right, other = child(program, space, strides, pair + 1, width - split, later)
+            value = scale * program.floats[weights + entry] * one * other
+            if min(left, right) >= 0 and value > largest:
+                best, largest = (split, left, right), value
     return best
 
 

@@ -109,7 +109,7 @@ def _look_up(words: Words, member: int, states: int, space: Workspace, batch: Ba
 
 
 @inner_kernel
-def _scale_splits(program: Program, space: Workspace, batch: Batch, width: int, largest_of: Floats) -> None:
+def scale_splits(program: Program, space: Workspace, batch: Batch, width: int, largest_of: Floats) -> None:
     """Bring each split of a span to the scale of its largest, whose exponent is written to ``largest_of``."""
     row, exponent, scales, count = space.row, space.exponent, space.split_scale, batch.sentences
     for lane in range(0, row[width + 1] - row[width], LANES):
@@ -134,7 +134,7 @@ def _rescale(space: Workspace, bottom: Floats, states: int, first: int) -> None:
     for state in range(states):
         size, other = other, maximum(absolute(load(bottom, state * LANES)), size)
     size = maximum(size, other)
-    power, lost = exponent_of(size), nothing - where_above(size, zero, nothing)[1]
+    power, lost = exponent_of(size), nothing - where_above(size, zero, nothing)
     store(space.exponent, first, maximum(load(space.exponent, first) + power + lost, nothing))
     shrink = power_of_two(zero - power)
     store(space.shrink, first, shrink)
@@ -156,9 +156,9 @@ def _split(
 
 
 @inner_kernel
-def _values(stages: Ints, space: Workspace, width: int, first_lane: int, lane: int) -> tuple[Floats, int]:
+def values_at(stages: Ints, space: Workspace, width: int, first_lane: int, lane: int) -> tuple[Floats, int]:
     """Where the components' inside values go, for a lane of a run, and how many rows their tiles have."""
-    if space.negligible:
+    if len(space.values):
         rows = max(stages[1, COMPONENTS, 0], stages[2, COMPONENTS, 0])
         return space.values[tile_at(space.row, width, lane, np.int64(0), rows) :], rows
     rows = stages[min(width, 3) - 1, COMPONENTS, 0]
@@ -175,7 +175,7 @@ def _splits(
     word_stride, wide_stride, wide_base = feature_layout(stages, row, batch.length)
     stage = stages[min(width, 3) - 1]
     components, pairs = stage[COMPONENTS, 0], stage[PAIRS, 0]
-    values, tile_size = _values(stages, space, width, first_lane, first_lane)
+    values, tile_size = values_at(stages, space, width, first_lane, first_lane)
     before, last_word = row[width - 1], (width - 1) * count
     for component in range(components):
         word_left, word_right = at(program.ints, pairs), at(program.ints, pairs + 1)
@@ -187,12 +187,6 @@ def _splits(
             value, slot = splat(features, 0), (lane - first_lane) * tile_size + component * LANES
             if gradient is not None:
                 value = load(space.components, (lane - first_lane) * components + component * LANES)
-                if space.negligible:
-                    matters, value = where_above(
-                        value * load(values, slot), splat(values, space.negligible), value
-                    )
-                    if not matters:
-                        continue
             first, last = word_left * word_stride + lane, word_right * word_stride + lane + last_word
             left, right = (
                 wide_base + wide_left * wide_stride + lane,
@@ -238,7 +232,7 @@ def inside_pass(
         stride, base = (word_stride, 0) if width == 1 else (wide_stride, wide_base + row[width])
         run = _run_lanes(stage)
         if width > 1:
-            _scale_splits(program, space, batch, width, space.exponent[row[width] :])
+            scale_splits(program, space, batch, width, space.exponent[row[width] :])
         for lane in range(0, lanes, LANES):
             top = bottom = space.bottom[tile_at(row, width, lane, stages[0, BOTTOMS, 0], stage[BOTTOMS, 0]) :]
             if width > 1:
@@ -246,7 +240,7 @@ def inside_pass(
                     _splits(
                         program, stages, space, batch, (width, lane, min(lanes, lane + run)), None, viterbi
                     )
-                components = _values(stages, space, width, lane - lane % run, lane)[0]
+                components = values_at(stages, space, width, lane - lane % run, lane)[0]
                 multiply(program, stage[PARENT], components, bottom, np.int64(LANES), viterbi)
             _rescale(space, bottom, stage[BOTTOMS, 0], row[width] + lane)
             if stage[UNARY, 0] >= 0:
@@ -298,7 +292,7 @@ def outside_pass(program: Program, member: int, space: Workspace, batch: Batch) 
         stride, base = (word_stride, 0) if width == 1 else (wide_stride, wide_base + row[width])
         run = _run_lanes(stage)
         if width > 1:
-            _scale_splits(program, space, batch, width, space.exponent[row[batch.length + 1] :])
+            scale_splits(program, space, batch, width, space.exponent[row[batch.length + 1] :])
         for lane in range(0, lanes, LANES):
             if width == batch.length:
                 for state in range(stage[TOPS, 0]):
