@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 import treecompress as tc
 from tests.oracles import STORAGES, all_trees, full_tensor, plain_weight, random_model
+from treecompress.models.expectations import expectations
 from treecompress.models.groups import symbols
 from treecompress.reduction import klcp, refit
 from treecompress.reduction.components import improve
@@ -92,7 +93,7 @@ def test_refitting_counts_are_the_gradient_of_the_trees_log_likelihood(latent, m
     real = refit.expect
     monkeypatch.setattr(refit, "expect", lambda *arguments: (real(*arguments), calls.append(arguments)))
     monkeypatch.setattr(refit, "STEPS", 2)
-    refitter = refit.Refitter(source, symbol, 1500, 0)
+    refitter = refit.Refitter([(source, symbol)], 1500, 0)
     refitter.refit(model, 0, lambda: None)
     _, first, nodes, _, counts, _ = calls[0]
     layer, factors = (
@@ -107,7 +108,7 @@ def test_refitting_counts_are_the_gradient_of_the_trees_log_likelihood(latent, m
                 bottom = model.lexicon.vectors(np.array([~below]))[0]
             else:
                 bottom = parent @ ((top(tree, below) @ left) * (top(tree, below + 1) @ right))
-            chosen = refitter._unary_rows(layer) == row
+            chosen = refitter._unary_rows(layer, symbol) == row
             return np.bincount(layer.parent, chosen * layer.weight * bottom[layer.child], model.states)
 
         return sum(np.log(model.root @ top(tree, 0)) for tree in range(len(first) - 1))
@@ -120,13 +121,43 @@ def test_refitting_counts_are_the_gradient_of_the_trees_log_likelihood(latent, m
 def test_refitting_lowers_the_perplexity_of_a_latent_grammar(latent, dev_trees):
     one = replace(latent, members=latent.members[:1])
     fits = klcp.KLFits(one.members[0], one.labels, 0)
-    after, fits._refitter = fits.truncate(25), None
+    after, fits._latent = fits.truncate(25), False
     perplexities = [
         tc.evaluate(replace(one, members=(member,)), dev_trees)["perplexity"]
         for member in (after, fits.truncate(25))
     ]
     assert perplexities[0] < perplexities[1]
     assert tc.total_mass(after) == pytest.approx(1)
+
+
+def test_a_member_learns_from_those_that_are_dropped(latent):
+    first = latent.members[0]
+    tensor, helper = first.transitions, np.array([not chain for chain in latent.labels])[first.readout.label]
+    # The second member builds phrases of three children or more far less often than the first.
+    other = proper(
+        replace(
+            first, transitions=replace(tensor, weight=tensor.weight * np.where(helper[tensor.left], 0.2, 1))
+        )
+    )
+
+    def helpers(*members):
+        small = tc.reduce(replace(latent, members=members), rank=25, members=1).members[0]
+        return expectations(small).bottom_counts[helper].sum()
+
+    own, others = (expectations(member).bottom_counts[helper].sum() for member in (first, other))
+    assert others < 0.5 * own
+    assert helpers(first) == pytest.approx(own, rel=0.15)
+    assert helpers(first, other) == pytest.approx((own + others) / 2, rel=0.15)
+
+
+def test_a_member_of_other_symbols_teaches_nothing(latent):
+    first = latent.members[0]
+    stranger = replace(first, readout=replace(first.readout, label=first.readout.label[::-1].copy()))
+    alone, beside = (
+        tc.reduce(replace(latent, members=members), rank=25, members=1).members[0].transitions.parent
+        for members in ((first,), (first, stranger))
+    )
+    assert (alone != beside).nnz == 0
 
 
 def test_refitting_does_not_harm_a_grammar_whose_chains_also_hang_from_a_root_state(shared):

@@ -66,7 +66,10 @@ def train(
 @click.option("--dev", metavar="TREEBANK", help="Trees on which the loss is measured.")
 @click.option("--max-length", type=_positive, help="Measure only on sentences of up to this many words.")
 @click.option(
-    "--members", type=_positive, show_default="all", help="Keep this many of an ensemble's members."
+    "--members",
+    type=_positive,
+    show_default="all",
+    help="Keep this many of an ensemble's members; 1 parses fastest.",
 )
 @options.gamma
 @click.option("--by-label", is_flag=True, help="For the SVTA methods: reduce each label's states apart.")

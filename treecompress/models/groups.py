@@ -29,6 +29,11 @@ def symbols(automaton: Automaton, labels: tuple[Chain, ...]) -> Ints:
     return np.argsort(np.argsort(first))[symbol]
 
 
+def symbol_labels(automaton: Automaton, symbol: Ints) -> Ints:
+    """Each symbol's label. Members with the same ones are taken to refine the same symbols."""
+    return automaton.readout.label[np.unique(symbol, return_index=True)[1]]
+
+
 def is_latent(automaton: Automaton, labels: tuple[Chain, ...]) -> bool:
     """Whether a label that shows in trees has two states or more, on average."""
     shown = [label for label in automaton.readout.label.tolist() if labels[label]]

@@ -9,7 +9,7 @@ from ..base.arrays import Floats, Ints
 from ..base.errors import DivergenceError
 from ..models.automaton import Automaton, Readout, UnaryLayer
 from ..models.expectations import expectations
-from ..models.groups import is_latent, symbols
+from ..models.groups import is_latent, symbol_labels, symbols
 from ..models.storage import SparseRules
 from .kernels import edges
 from .kernels.edges import Blocks, Graph, refine_batch
@@ -60,7 +60,7 @@ def _project(member: Automaton, symbol: Ints) -> Automaton:
         np.bincount(symbol, member.root * sums.top_inside, size) / sums.mass,
         member.lexicon.project(shares),
         SparseRules(size, parent[binary], left[binary], right[binary] - 1, weight[binary]),
-        Readout(member.readout.label[np.unique(symbol, return_index=True)[1]]),
+        Readout(symbol_labels(member, symbol)),
         layer,
     )
 
@@ -83,10 +83,7 @@ class RulePruner(Pruner):
         if not (always or (model.parameters > _LARGE and is_latent(model.members[0], model.labels))):
             return None
         groups = [symbols(member, model.labels) for member in model.members]
-        names = {
-            tuple(member.readout.label[np.unique(group, return_index=True)[1]])
-            for member, group in zip(model.members, groups)
-        }
+        names = {tuple(symbol_labels(member, group)) for member, group in zip(model.members, groups)}
         if len(names) > 1 or max(np.bincount(group).max() for group in groups) > MOST_SUBSTATES:
             return None
         try:

@@ -14,7 +14,7 @@ from ..base.arrays import Floats, Sparse
 from ..base.memory import require_memory
 from ..base.report import progress
 from ..models.automaton import Automaton
-from ..models.groups import is_latent, symbols
+from ..models.groups import is_latent, symbol_labels, symbols
 from ..models.model import Chain
 from ..models.storage import CPFactors, SparseRules
 from .components import Factors, improve, merge_losses
@@ -60,10 +60,8 @@ class KLFits:
         self._rows, self._counts = rows[matters].astype(np.uint32), counts.binary[matters]
         first = csr_array(self._marginal[:, None])
         self._path = [_Fit(first, self._improve(first, 1))]
-        latent = isinstance(source.transitions, SparseRules) and is_latent(source, labels)
-        self._refitter = (
-            Refitter(source, symbols(source, labels), self._uses + 1, random_state) if latent else None
-        )
+        self._labels, self._refitters = labels, dict[tuple[Automaton, ...], Refitter]()
+        self._latent = isinstance(source.transitions, SparseRules) and is_latent(source, labels)
 
     @property
     def largest(self) -> int:
@@ -72,13 +70,14 @@ class KLFits:
 
     def near_lossless(self) -> int:
         """The first rank on the way that loses a small share of what the rules' states tell of one another."""
-        share = _NEAR_LOSSLESS_LATENT if self._refitter else _NEAR_LOSSLESS
+        share = _NEAR_LOSSLESS_LATENT if self._latent else _NEAR_LOSSLESS
         step, enough = 0, share * self._path[0].divergence
         while _rank_at(step) < self.largest and self._on_path(step).divergence > enough:
             step += 1
         return min(_rank_at(step), self.largest)
 
-    def truncate(self, rank: int) -> Automaton:
+    def truncate(self, rank: int, fellows: tuple[Automaton, ...] = ()) -> Automaton:
+        """A latent grammar also learns from its ``fellows``, the members that it stands in for."""
         rank, step = min(checked_rank(rank), self.largest), 0
         require_memory(
             4 * rank * (rank + self.counts.source.states), f"kl-cp at rank {rank:,}", "choose a lower one"
@@ -87,7 +86,7 @@ class KLFits:
             step += 1
         rounds = int(np.clip(_VISITS // len(self._counts), *_ROUNDS))
         with progress(
-            f"kl-cp, rank {rank}", _ROUNDS[0] + rounds + bool(self._refitter) * STEPS / 2, " rounds"
+            f"kl-cp, rank {rank}", _ROUNDS[0] + rounds + self._latent * STEPS / 2, " rounds"
         ) as advance:
             fits, rng = [self._on_path(step)], np.random.default_rng([self.random_state, rank, 1])
             least = fits[0].least(rank)
@@ -97,9 +96,22 @@ class KLFits:
                 advance(1)
             best = min(fits[1:], key=lambda fit: fit.divergence)
             model = self._automaton(best.factors, least)
-            if self._refitter and best.divergence > _WORTH_REFITTING * self._uses:
-                model = self._refitter.refit(model, least, lambda: advance(0.5))
+            if self._latent and best.divergence > _WORTH_REFITTING * self._uses:
+                model = self._refitter(fellows).refit(model, least, lambda: advance(0.5))
         return proper(model)
+
+    def _refitter(self, fellows: tuple[Automaton, ...]) -> Refitter:
+        if fellows not in self._refitters:
+            members = [self.counts.source, *fellows]
+            teachers = [
+                (member, symbols(member, self._labels))
+                for member in members
+                if member.nonnegative and isinstance(member.transitions, SparseRules)
+            ]
+            names = [symbol_labels(*teacher) for teacher in teachers]
+            alike = [teacher for teacher, own in zip(teachers, names) if np.array_equal(own, names[0])]
+            self._refitters[fellows] = Refitter(alike, self._uses + 1, self.random_state)
+        return self._refitters[fellows]
 
     def _on_path(self, step: int) -> _Fit:
         while len(self._path) <= step:

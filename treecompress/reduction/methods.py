@@ -57,7 +57,7 @@ class Reducer:
         return {}
 
     @cached_property
-    def _truncated(self) -> dict[tuple[int, int], Automaton]:
+    def _truncated(self) -> dict[tuple[int, int, tuple[Automaton, ...]], Automaton]:
         return {}
 
     def member(self, index: int) -> Truncations:
@@ -77,20 +77,24 @@ class Reducer:
         return int(np.searchsorted(kept, (1 - _NEGLIGIBLE_TAIL) * kept[-1])) + 1
 
     def at(self, rank: int, members: int | None = None) -> Model:
-        """The first ``members`` members, each at ``rank``."""
+        """The first ``members`` members, each at ``rank``. With kl-cp they share out the others, and learn from those."""
+        sources = self.model.members
+        chosen = range(len(sources))[:members]
 
         def truncate(index: int) -> Automaton:
-            if (index, rank) in self._truncated:
-                return self._truncated[index, rank]
-            prepared = self.member(index)
-            exact = rank >= prepared.largest and self.method in ("kl-cp", "prune")
-            return self.model.members[index] if exact else prepared.truncate(min(rank, prepared.largest))
+            prepared: Any = self.member(index)
+            if rank >= prepared.largest and self.method in ("kl-cp", "prune"):
+                return sources[index]
+            if self.method != "kl-cp":
+                return prepared.truncate(min(rank, prepared.largest))
+            key = (index, rank, sources[index :: len(chosen)][1:])
+            if key not in self._truncated:
+                self._truncated[key] = prepared.truncate(*key[1:])
+            return self._truncated[key]
 
-        chosen = range(len(self.model.members))[:members]
         if self.method == "kl-cp":  # small enough to keep, and to fit side by side
             with threadpool_limits(1):
                 automata = thread_map(truncate, chosen, thread_count(self.n_jobs))
-            self._truncated.update({(index, rank): automata[index] for index in chosen})
         else:
             with threadpool_limits(thread_count(self.n_jobs)):
                 automata = list(map(truncate, chosen))

@@ -2,10 +2,11 @@
 
 Fitting the rule counts makes the model copy the grammar's latent states. Only the trees that those states
 produce matter, and EM with the states hidden lets a few components use them in their own, better way.
+The trees may also come from other members of an ensemble, whose states are different ones.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -23,12 +24,19 @@ from .tree_counts import Grammar, Rows, expect
 STEPS, _BATCHES = 40, 20
 _TREES, _TREES_FOR_A_STATE = 2000, 4  # in a step, where they have 16 words on average
 _LONGEST = 100
+_DISCOUNT = 0.4  # of the count under which the fit dropped an entry
 _MEMORY = 50  # a distribution moves half-way towards a batch that has seen it this often
 _KEPT = 0.02  # of the first counts, for what is too rare to be drawn
 
 
 def _rows(matrix: Sparse) -> Rows:
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data.astype(float))
+
+
+def _keys(layer: UnaryLayer, symbol: Ints) -> Ints:
+    """What a tree shows of a unary entry. One chain may hang from a phrase or from a hidden root state."""
+    symbols = symbol.max() + 1
+    return (layer.label.astype(int) * symbols + symbol[layer.child]) * symbols + symbol[layer.parent]
 
 
 class _Distributions:
@@ -56,35 +64,34 @@ class _Distributions:
 class Refitter:
     """Draws the trees once, for models of any rank."""
 
-    def __init__(self, source: Automaton, symbol: Ints, words: float, random_state: int) -> None:
-        self._source, self._symbol, self._random_state = source, symbol, random_state
-        self._trees = max(1, round(min(_TREES, _TREES_FOR_A_STATE * source.states) * 16 / words))
-        self._steps = np.unique(self._keys(source.layer))
+    def __init__(self, teachers: Sequence[tuple[Automaton, Ints]], words: float, random_state: int) -> None:
+        """Each teacher comes with its states' symbols. The models have the states of the first."""
+        self._teachers, self._symbol, self._random_state = teachers, teachers[0][1], random_state
+        trees = min(_TREES, _TREES_FOR_A_STATE * len(self._symbol)) * 16 / words
+        self._trees = max(1, round(trees / len(teachers)))
+        self._steps = np.unique(np.concatenate([_keys(source.layer, symbol) for source, symbol in teachers]))
 
-    def _keys(self, layer: UnaryLayer) -> Ints:
-        """What a tree shows of a unary entry. One chain may hang from a phrase or from a hidden root state."""
-        symbols = self._symbol.max() + 1
-        return (layer.label.astype(int) * symbols + self._symbol[layer.child]) * symbols + self._symbol[
-            layer.parent
+    def _unary_rows(self, layer: UnaryLayer, symbol: Ints) -> Ints:
+        return np.searchsorted(self._steps, _keys(layer, symbol))
+
+    def _draw(self, source: Automaton, symbol: Ints, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
+        """One teacher's part of each batch: its trees' sizes, and their nodes."""
+        layer = replace(source.layer, label=self._unary_rows(source.layer, symbol), steps=None)
+        sampler, upper = Sampler(replace(source, unary=layer)), self._steps % (symbol.max() + 1)
+        draws = (sampler.arrays(self._trees, _LONGEST, rng) for _ in range(_BATCHES))
+        return [
+            (np.diff(first), np.stack([upper[row], symbol[state], row, below], 1).astype(np.int32))
+            for first, row, state, below in draws
         ]
-
-    def _unary_rows(self, layer: UnaryLayer) -> Ints:
-        return np.searchsorted(self._steps, self._keys(layer))
 
     @cached_property
     def _batches(self) -> list[tuple[Ints, Ints]]:
-        layer, rng = self._source.layer, np.random.default_rng(self._random_state)
-        sampler = Sampler(
-            replace(self._source, unary=replace(layer, label=self._unary_rows(layer), steps=None))
-        )
-        upper = self._steps % (self._symbol.max() + 1)
-        batches = []
-        for _ in range(_BATCHES):
-            first, row, state, below = sampler.arrays(self._trees, _LONGEST, rng)
-            batches.append(
-                (first, np.stack([upper[row], self._symbol[state], row, below], 1).astype(np.int32))
-            )
-        return [batch for batch in batches if len(batch[1])]
+        rng, batches = np.random.default_rng(self._random_state), []
+        for parts in zip(*(self._draw(source, symbol, rng) for source, symbol in self._teachers)):
+            sizes, nodes = map(np.concatenate, zip(*parts))
+            if len(nodes):
+                batches.append((np.append(0, np.cumsum(sizes)), nodes))
+        return batches
 
     def refit(self, model: Automaton, discount: float, tick: Callable[[], object]) -> Automaton:
         """The same CP model with other weights, and without the entries that came to nothing."""
@@ -106,7 +113,7 @@ class Refitter:
         by_symbol = csr_array((model.root + 1e-12, (self._symbol, np.arange(states))))
         place = np.empty(states, int)
         place[by_symbol.indices] = np.arange(states) - by_symbol.indptr[self._symbol[by_symbol.indices]]
-        places = self._unary_rows(layer), np.arange(len(layer.weight))
+        places = self._unary_rows(layer, self._symbol), np.arange(len(layer.weight))
         ends = np.stack([layer.parent, layer.child], 1).astype(int)
         fixed = ends, _rows(model.lexicon.mixture), _rows(model.lexicon.basis)
         for step, (first, nodes) in zip(range(STEPS), itertools.cycle(self._batches)):
@@ -118,7 +125,7 @@ class Refitter:
             expect(grammar, first, nodes, place.max() + 1, *fresh)
             memory, cut = (
                 _MEMORY * (1 if step < 0.75 * STEPS else 10),
-                discount * min(1, 2 * (step + 1) / STEPS),
+                _DISCOUNT * discount * min(1, 2 * (step + 1) / STEPS),
             )
             binary.update(fresh[0], len(first) - 1, memory, cut)
             unary.update(fresh[1], len(first) - 1, memory, cut / 3)
