@@ -38,6 +38,18 @@ def test_a_pruned_weight_is_a_close_lower_bound(latent, dev_trees):
     assert tc.score([parse.flat for parse in whole], [parse.flat for parse in pruned]).f1 > 99
 
 
+@pytest.mark.parametrize("rank", [None, 30])
+def test_pruning_keeps_to_the_given_tags(latent, dev_trees, rank):
+    model = tc.reduce(latent, rank=rank) if rank else latent
+    tagged = [list(zip(tree.words, tree.tags)) for tree in dev_trees.flat[:60]]
+    tagged.append([("the", "DT"), ("walked", "NN"), ("cat", "VBD"), (".", None)])
+    pruned, whole = (parses(model, tagged, prune=prune) for prune in (True, False))
+    assert sum(parse.pruned for parse in pruned) > 55
+    assert [parse.flat.tags for parse in pruned] == [parse.flat.tags for parse in whole]
+    assert list(pruned[-1].flat.tags) == ["DT", "NN", "VBD", "."]
+    assert [parse.logprob for parse in pruned] == pytest.approx([parse.logprob for parse in whole], abs=0.1)
+
+
 def test_a_sentence_that_pruning_loses_is_parsed_again(latent, dev_trees, monkeypatch):
     monkeypatch.setattr(edges, "THRESHOLDS", (0.99, 0.99, 0.99))
     pruned, whole = (parses(latent, dev_trees.sentences[:60], prune=prune) for prune in (True, False))

@@ -13,6 +13,7 @@ from ..base.arrays import Floats, Ints
 from ..base.errors import LimitError, TreecompressError
 from ..base.report import log, progress
 from ..base.threads import thread_count, thread_map
+from ..models.automaton import Lexicon
 from ..models.model import Model
 from ..models.storage import CPFactors, SparseRules
 from ..models.vocabulary import UNKNOWN
@@ -34,7 +35,8 @@ _NEGLIGIBLE = 5e-3
 class Encoded(NamedTuple):
     words: list[Sequence[str]]
     ids: list[list[int]]  # rows of the table
-    table: Words | None  # None for the model's own lexicon
+    table: Words | None = None  # None for the model's own lexicon
+    lexicons: list[Lexicon] | None = None  # that the table was made from
 
 
 class BatchParser:
@@ -109,7 +111,7 @@ class BatchParser:
             raise TreecompressError("a sentence is a list of tokens, not a string: split it first")
         encode = self.model.vocabulary.encode
         if all(issubclass(kind, str) for kind in set(map(type, itertools.chain.from_iterable(given)))):
-            return Encoded(given, list(map(encode, given)), None)
+            return Encoded(given, list(map(encode, given)))
         pairs = [
             [(token, None) if isinstance(token, str) else token for token in sentence] for sentence in given
         ]
@@ -119,9 +121,8 @@ class BatchParser:
             [rows.setdefault((word, tag), len(rows)) for word, (_, tag) in zip(encode(plain), sentence)]
             for plain, sentence in zip(words, pairs)
         ]
-        return Encoded(
-            words, ids, stack_lexicons(tagged_lexicons(self.model, list(rows)), self.compiled.shapes)
-        )
+        lexicons = tagged_lexicons(self.model, list(rows))
+        return Encoded(words, ids, stack_lexicons(lexicons, self.compiled.shapes), lexicons)
 
     def _in_jobs(
         self, encoded: Encoded, work: Callable[[list[int]], None], advance: Callable[[float], object]
@@ -161,11 +162,11 @@ class BatchParser:
             results.replace(index, sum(map(len, ids[:index])), again)
         return results
 
-    def _decode(self, table: Words | None, ids: list[list[int]]) -> tuple[Results, list[bool]]:
+    def _decode(self, table: Words | None, tables: Any, ids: list[list[int]]) -> tuple[Results, list[bool]]:
         """The results, and which were pruned: a sentence that pruning loses is parsed again over the whole chart."""
-        if table or not self._pruner:
+        if not self._pruner:
             return self._run(table, ids, "viterbi" if self.decode == "viterbi" else "mbr"), [False] * len(ids)
-        results = self._pruner.run(ids)
+        results = self._pruner.run(tables, ids)
         lost = results.lost()
         for index in np.flatnonzero(lost).tolist():
             results.replace(index, sum(map(len, ids[:index])), self._run(table, [ids[index]], "mbr"))
@@ -196,7 +197,10 @@ class BatchParser:
     ) -> list[Parse]:
         """``parse_batch`` for a part of a stream. Viterbi saves a pass if ``logprobs`` are not wanted."""
         encoded, writer, viterbi = self.encode(sentences), self._writer, self.decode == "viterbi"
-        if not self._pruner:  # built here, so that the threads do not each build it
+        tables = None
+        if self._pruner:  # built here, so that the threads do not each build them
+            tables = self._pruner.tables(encoded.lexicons) if encoded.lexicons else self._pruner.own_tables
+        else:
             self._program("viterbi" if viterbi else "mbr")
         parses: list[Parse | None] = [None] * len(sentences)
 
@@ -205,7 +209,7 @@ class BatchParser:
                 [encoded.ids[index] for index in indices],
                 [encoded.words[index] for index in indices],
             )
-            results, pruned = self._decode(encoded.table, ids)
+            results, pruned = self._decode(encoded.table, tables, ids)
             sums = best = _logs(results, viterbi)
             if viterbi and logprobs:
                 sums = _logs(self._run(encoded.table, ids, "weigh"), viterbi=False)

@@ -6,10 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from ..base.arrays import Ints
+from ..models.automaton import Lexicon
 from ..models.storage import CPFactors
 from .kernels import spans
+from .kernels.layout import Words
 from .kernels.spans import Cells, Factors, refine_batch
-from .program import Compiled, stack_lexicons
+from .program import Compiled
 from .pruning import Pruner, whole_vectors
 from .workspace import table
 
@@ -24,7 +26,7 @@ class FactorPruner(Pruner):
         self._states, self._rank = whole_vectors(max(member.states for member in members)), 0
         roots = np.zeros((len(members), self._states), np.float32)
         indptr = np.zeros((len(members), 4, self._states + 1), int)
-        first_state, lexicons, weights, chains = [], [], [], []
+        first_state, weights, chains, self._orders = [], [], [], []
         columns: list[Ints] = []
         for index, member in enumerate(members):
             tensor, layer, order = (
@@ -36,7 +38,7 @@ class FactorPruner(Pruner):
             self._rank, number = max(self._rank, whole_vectors(tensor.rank)), np.argsort(order)
             roots[index, : member.states] = member.root[order]
             first_state.append(np.searchsorted(member.readout.label[order], np.arange(labels + 1)))
-            lexicons.append(member.lexicon.project(eye_array(member.states, format="csr")[:, order]))
+            self._orders.append(eye_array(member.states, format="csr")[:, order])
             entries = csr_array(
                 (layer.weight, (layer.child, np.arange(len(layer.child)))), (member.states, len(layer.child))
             )
@@ -47,7 +49,6 @@ class FactorPruner(Pruner):
                 columns.append(number[layer.parent[matrix.indices]] if mode == 3 else matrix.indices)
                 chains.append(layer.label[matrix.indices] if mode == 3 else 0 * matrix.indices)
                 weights.append(matrix.data)
-        self.words = stack_lexicons(lexicons)
         self.factors = Factors(
             *self.coarse_brackets,
             np.array(first_state),
@@ -60,7 +61,10 @@ class FactorPruner(Pruner):
             spans.THRESHOLD,
         )
 
-    def refine(self, room: int, length: int, *arguments: Any) -> bool:
+    def lexicons(self, members: list[Lexicon]) -> tuple[Lexicon, list[Lexicon]]:
+        return members[0], [lexicon.project(order) for lexicon, order in zip(members, self._orders)]
+
+    def refine(self, room: int, length: int, words: Words, *arguments: Any) -> bool:
         cells = Cells(
             table("cell_at", int, length + 1, length),
             table("spans", int, room + 1, 4),
@@ -71,4 +75,4 @@ class FactorPruner(Pruner):
             table("cell outside", np.float32, self._states),
             np.empty(self._states),
         )
-        return bool(refine_batch(self.factors, self.words, cells, *arguments))
+        return bool(refine_batch(self.factors, words, cells, *arguments))

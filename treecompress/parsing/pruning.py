@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from scipy.sparse import vstack
 
 from ..base.arrays import Ints
 from ..base.simd import LANES
-from ..models.automaton import Automaton, Readout
+from ..models.automaton import Automaton, Lexicon, Readout
 from ..models.model import Model
 from .chart import run
-from .kernels.layout import COMPONENTS, Batch, Results
-from .program import Compiled
+from .kernels.layout import COMPONENTS, Batch, Results, Words
+from .program import Compiled, stack_lexicons
 from .workspace import BATCH_WORDS, decoder_space, plan_batches, table
 
 #: The descent keeps each component's value at each span. Beyond this many, the whole outside pass is taken.
@@ -53,11 +54,23 @@ class Pruner:
         both = vstack(rows, format="csr")[np.arange(2 * len(labels)).reshape(2, -1).T.ravel()]
         return both.indptr.astype(int), both.indices.astype(int)
 
-    def refine(self, room: int, length: int, *arguments: Any) -> bool:
+    def lexicons(self, members: list[Lexicon]) -> tuple[Lexicon, list[Lexicon]]:
+        """From the members' lexicons, that of the coarse grammar and those of the fine passes."""
+        raise NotImplementedError
+
+    def tables(self, members: list[Lexicon]) -> tuple[Words, Words]:
+        coarse, fine = self.lexicons(members)
+        return stack_lexicons([coarse], self.coarse.shapes), stack_lexicons(fine)
+
+    @cached_property
+    def own_tables(self) -> tuple[Words, Words]:
+        return self.tables([member.lexicon for member in self.compiled.model.members])
+
+    def refine(self, room: int, length: int, words: Words, *arguments: Any) -> bool:
         """Run the fine passes on a batch. False if they need more room."""
         raise NotImplementedError
 
-    def run(self, sentences: Sequence[Sequence[int]]) -> Results:
+    def run(self, tables: tuple[Words, Words], sentences: Sequence[Sequence[int]]) -> Results:
         """As ``chart.run`` does for MBR. A sentence that pruning loses has no weight."""
         lengths, coarse, decoder = np.array(list(map(len, sentences))), self.coarse, self.compiled.decoder
         results = Results.empty(len(sentences), lengths.sum(), decoder.members)
@@ -65,7 +78,7 @@ class Pruner:
             ids, room = sentences[first : first + count], self.room[0]
             values = self._program.stages[..., COMPONENTS, 0].max() * length**2 // 2
             program = self._program if values <= _MOST_VALUES else coarse.program(viterbi=False)
-            rough, space = run(coarse, program, coarse.words, ids, "marginals")
+            rough, space = run(coarse, program, tables[0], ids, "marginals")
             if space.posterior.dtype != np.float32:  # the weights are too large for the fine passes
                 break
             lanes = space.row[length + 1] + LANES
@@ -83,7 +96,7 @@ class Pruner:
                 decoder_space(lanes, length, np.float32),
                 part,
             )
-            while not self.refine(room, length, *arguments):
+            while not self.refine(room, length, tables[1], *arguments):
                 room *= 2
                 if room > self.room[1]:
                     part.weight[:count] = 0

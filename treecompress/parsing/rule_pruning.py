@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..base.arrays import Floats, Ints
+from ..base.arrays import Floats, Ints, Sparse
 from ..base.errors import DivergenceError
-from ..models.automaton import Automaton, Readout, UnaryLayer
+from ..models.automaton import Automaton, Lexicon, Readout, UnaryLayer
 from ..models.expectations import expectations
 from ..models.groups import is_latent, symbol_labels, symbols
 from ..models.storage import SparseRules
 from .kernels import edges
 from .kernels.edges import Blocks, Graph, refine_batch
-from .program import Compiled, stack_lexicons
+from .kernels.layout import Words
+from .program import Compiled
 from .pruning import Pruner, whole_vectors
 from .workspace import table
 
@@ -33,8 +34,8 @@ def _entries(member: Automaton) -> tuple[Ints, Floats]:
     return np.hstack([binary, unary], dtype=int), np.concatenate([rules.weight, layer.weight])
 
 
-def _project(member: Automaton, symbol: Ints) -> Automaton:
-    """Average each symbol's states by their expected counts."""
+def _project(member: Automaton, symbol: Ints) -> tuple[Automaton, Sparse]:
+    """Average each symbol's states by their expected counts. The matrix does the same for a word's vector."""
     sums, size, (rules, weight) = expectations(member, tol=1e-4), symbol.max() + 1, _entries(member)
     parent, left, right, label = rules
     binary = right >= 0
@@ -56,24 +57,24 @@ def _project(member: Automaton, symbol: Ints) -> Automaton:
     weight = np.bincount(block, counts) / np.where(binary, bottoms[parent], tops[parent])
     layer = UnaryLayer(parent[~binary], left[~binary], weight[~binary], weight[~binary], label[~binary] - 1)
     shares = csr_array((sums.bottom_outside / bottoms[symbol], (np.arange(member.states), symbol)))
-    return Automaton(
+    coarse = Automaton(
         np.bincount(symbol, member.root * sums.top_inside, size) / sums.mass,
         member.lexicon.project(shares),
         SparseRules(size, parent[binary], left[binary], right[binary] - 1, weight[binary]),
         Readout(symbol_labels(member, symbol)),
         layer,
     )
+    return coarse, shares
 
 
 class RulePruner(Pruner):
     room = (1 << 16, 1 << 23)  # edges
     negligible = 1e-4
 
-    def __init__(self, compiled: Compiled, groups: list[Ints], coarse: Automaton) -> None:
+    def __init__(self, compiled: Compiled, groups: list[Ints], coarse: Automaton, shares: Sparse) -> None:
         super().__init__(compiled, coarse, np.arange(coarse.states))
         grammars = [coarse, *compiled.model.members]
-        self.words = stack_lexicons([grammar.lexicon for grammar in grammars])
-        self._states = max(grammar.states for grammar in grammars)
+        self._shares, self._states = shares, max(grammar.states for grammar in grammars)
         self.blocks = self._blocks(grammars, [np.arange(coarse.states), *groups])
 
     @classmethod
@@ -87,11 +88,11 @@ class RulePruner(Pruner):
         if len(names) > 1 or max(np.bincount(group).max() for group in groups) > MOST_SUBSTATES:
             return None
         try:
-            coarse = _project(model.members[0], groups[0])
+            coarse, shares = _project(model.members[0], groups[0])
         except DivergenceError:
             return None
         return (
-            cls(compiled, groups, coarse)
+            cls(compiled, groups, coarse, shares)
             if always or model.parameters > WORTHWHILE * coarse.parameters
             else None
         )
@@ -148,7 +149,11 @@ class RulePruner(Pruner):
             np.array(edges.THRESHOLDS),
         )
 
-    def refine(self, room: int, length: int, *arguments: Any) -> bool:
+    def lexicons(self, members: list[Lexicon]) -> tuple[Lexicon, list[Lexicon]]:
+        coarse = members[0].project(self._shares)
+        return coarse, [coarse, *members]
+
+    def refine(self, room: int, length: int, words: Words, *arguments: Any) -> bool:
         symbols, width = self.blocks.roots.shape[1:]
         items = room // 4 + 2 * symbols
         graph = Graph(
@@ -162,4 +167,4 @@ class RulePruner(Pruner):
             np.empty((2, symbols), np.int32),
             np.empty(self._states),
         )
-        return bool(refine_batch(self.blocks, self.words, graph, *arguments))
+        return bool(refine_batch(self.blocks, words, graph, *arguments))

@@ -77,7 +77,7 @@ class Reducer:
         return int(np.searchsorted(kept, (1 - _NEGLIGIBLE_TAIL) * kept[-1])) + 1
 
     def at(self, rank: int, members: int | None = None) -> Model:
-        """The first ``members`` members, each at ``rank``. With kl-cp they share out the others, and learn from those."""
+        """The first ``members`` members, each at ``rank``. With kl-cp they also learn from the others."""
         sources = self.model.members
         chosen = range(len(sources))[:members]
 
