@@ -47,7 +47,9 @@ def test_pruning_keeps_to_the_given_tags(latent, dev_trees, rank):
     assert sum(parse.pruned for parse in pruned) > 55
     assert [parse.flat.tags for parse in pruned] == [parse.flat.tags for parse in whole]
     assert list(pruned[-1].flat.tags) == ["DT", "NN", "VBD", "."]
-    assert [parse.logprob for parse in pruned] == pytest.approx([parse.logprob for parse in whole], abs=0.1)
+    gaps = np.array([exact.logprob - bound.logprob for bound, exact in zip(pruned, whole)])
+    assert gaps.min() > -1e-4
+    assert np.median(gaps) < 0.05
 
 
 def test_a_sentence_that_pruning_loses_is_parsed_again(latent, dev_trees, monkeypatch):

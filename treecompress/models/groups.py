@@ -1,7 +1,6 @@
 """The treebank symbols that a model's states refine."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ..base.arrays import Ints
 from .automaton import Automaton
@@ -19,10 +18,8 @@ def symbols(automaton: Automaton, labels: tuple[Chain, ...]) -> Ints:
     _, phrase = np.unique([chain[-1] if chain else "" for chain in labels], return_inverse=True)
     # A helper state takes the phrase of a parent; those of the root are left with none.
     owner = np.where(helper, -1, phrase[label])
-    rules = tensor.parent.tocoo()
-    parent = np.tile(rules.row, 2)
-    child = np.concatenate([tensor.left_feature[rules.col], tensor.right_feature[rules.col]])
-    parent, child = csr_array((np.ones(len(parent)), (parent, child)), (len(label),) * 2).nonzero()
+    children = abs(tensor.left)[tensor.left_feature] + abs(tensor.right)[tensor.right_feature]
+    parent, child = (abs(tensor.parent) @ children).nonzero()
     while (news := (owner[child] < 0) & (owner[parent] >= 0)).any():
         owner[child[news]] = owner[parent[news]]
     _, first, symbol = np.unique(np.where(helper, -2 - owner, label), return_index=True, return_inverse=True)
