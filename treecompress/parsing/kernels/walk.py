@@ -48,7 +48,7 @@ from .layout import (
 from .panels import multiply
 
 #: Components are computed for this many vectors at a time, so that they are still in cache when they are used.
-RUN_VECTORS = 2048
+RUN_VECTORS = 16384
 
 
 @inner_kernel
