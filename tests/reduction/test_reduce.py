@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 import treecompress as tc
 from tests.oracles import random_model
+from treecompress.reduction import search
 
 
 @pytest.mark.parametrize("method", ["kl-cp", "prune", "calibrated-svta"])
@@ -24,6 +26,21 @@ def test_max_loss_finds_a_cheap_model_within_the_loss(plain, dev_trees):
 
 def test_max_loss_drops_members_that_do_not_pay(latent, dev_trees):
     assert len(tc.reduce(latent, "prune", max_loss=5, dev=dev_trees).members) == 1
+
+
+@pytest.mark.parametrize(("fewest", "tried"), [(1, {1}), (2, {1, 2})])
+def test_max_loss_tries_more_members_only_if_it_must(latent, dev_trees, monkeypatch, fewest, tried):
+    good, poor = (search.measure(tc.reduce(latent, "prune", rank), dev_trees) for rank in (500, 3))
+    seen = set()
+
+    def measure(model, *_):
+        seen.update([len(model.members)] * (model is not latent))
+        passes = model is latent or (len(model.members) >= fewest and model.notes["rank"] >= 10)
+        return replace(good if passes else poor, model=model)
+
+    monkeypatch.setattr(search, "measure", measure)
+    small = tc.reduce(latent, "prune", max_loss=1, dev=dev_trees)
+    assert (len(small.members), small.notes["rank"], seen) == (fewest, 10, tried)
 
 
 def test_the_same_seed_gives_the_same_file_for_any_jobs(latent, tmp_path):

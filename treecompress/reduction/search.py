@@ -46,38 +46,38 @@ def measure(model: Model, dev: Treebank, n_jobs: int | None = -1) -> Trial:
 
 
 def cheapest(reducer: Reducer, dev: Treebank, before: Trial, max_loss: float, members: int | None) -> Trial:
-    """Search the rank for all members, then for half as many, while that gives a cheaper model.
+    """Search the rank for one member, then for twice as many, until a modest rank passes.
 
     F1 is taken to rise with the rank. If nothing passes, the result is ``before``.
     """
-    best, count, start = before, members or len(reducer.model.members), max(1, reducer.near_lossless() // 2)
-    while count:
-        found = _bisect(reducer, dev, count, start, before.score.f1 - max_loss, best)
-        if found is None and best is not before:
+    best, modest, whole = before, reducer.near_lossless(), len(reducer.model.members)
+    counts = [members] if members else sorted({whole >> power for power in range(whole.bit_length())})
+    for count in counts:
+        largest = reducer.member(0).largest
+        ranks = max(1, modest // 2), largest if count == counts[-1] else min(2 * modest, largest)
+        # Dense methods cost more than a sparse source at any useful size, and may still be what the user wants.
+        ceiling = math.inf if best is before and members in (None, whole) else best.operations
+        best = _bisect(reducer, dev, count, ranks, before.score.f1 - max_loss, ceiling) or best
+        if best is not before and best.model.notes["rank"] <= modest:
             break
-        best, count = found or best, 0 if members else count // 2
-        start = best.model.notes["rank"] if found else start
     return best
 
 
 def _bisect(
-    reducer: Reducer, dev: Treebank, members: int, rank: int, needed: float, rival: Trial
+    reducer: Reducer, dev: Treebank, members: int, ranks: tuple[int, int], needed: float, ceiling: float
 ) -> Trial | None:
-    """Ranks up to ``low`` fail; from ``high`` on they pass, or cost more than the rival."""
-    low, high, best = 0, math.inf, None
-    largest = reducer.member(0).largest
-    # Dense methods cost more than a sparse source at any useful size, and may still be what the user wants.
-    ceiling = (
-        rival.operations
-        if rival.model is not reducer.model or members < len(rival.model.members)
-        else math.inf
-    )
+    """``ranks`` are the first to try and the largest.
+
+    Those up to ``low`` fail; from ``high`` on they pass, or cost as much as the ceiling.
+    """
+    (rank, largest), low, high, best = ranks, 0, math.inf, None
+    lengths = np.array(list(map(len, dev.sentences)))
     while True:
         try:
             model = reducer.at(rank, members)
         except LimitError:
             model = None
-        if model is None or _cost(model, rival.score.lengths) >= ceiling:
+        if model is None or _cost(model, lengths) >= ceiling:
             high = rank
         else:
             trial = measure(model, dev, reducer.n_jobs)
