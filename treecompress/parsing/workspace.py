@@ -75,7 +75,7 @@ def workspace(program: Program, batches: Ints, outside: bool) -> tuple[Workspace
         "gradient": features * (outside and not descends),
         "posterior": (program.brackets * word + program.phrases * wide) * outside,
         "split_scale": word * length,
-        "components": max(RUN_VECTORS, components) * LANES,
+        "components": min(max(RUN_VECTORS, components) * LANES, components * word),
         "values": components * wide * descends,
         "tiles": 4 * rows * LANES,
     }
