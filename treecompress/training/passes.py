@@ -133,7 +133,7 @@ def _outside(
 @kernel
 def expect(weights: Weights, forest: Forest, trees: Ints, tallies: Tallies, count: bool) -> float:
     """The log-likelihood of some trees, up to a constant. If ``count``, their expectations join the tallies."""
-    width, most = weights.rules.shape[1], 0
+    width, most = weights.rules.shape[1], 1
     for tree in trees:
         most = max(most, forest.first[tree + 1] - forest.first[tree] + 1)
     inside, outside = np.zeros((most, width), np.float32), np.zeros((most, width), np.float32)
