@@ -22,9 +22,10 @@ RECIPES: dict[str, tuple[str, str | None, str]] = {
     "trained": ("train", None, ""),
     "reduced": ("reduce", "trained", ""),
     "single": ("train", None, "--members 1 --rounds 5"),
-    "fast": ("reduce", "single", "--rank 540"),
-    "small": ("train", None, "--members 1 --rounds 4"),
-    "fastest": ("reduce", "small", "--rank 180"),
+    "accurate": ("reduce", "trained", "--members 1 --rank 800"),
+    "fast": ("reduce", "trained", "--members 1 --rank 500"),
+    "small": ("train", None, "--rounds 4"),
+    "fastest": ("reduce", "small", "--members 1 --rank 200"),
 }
 
 

@@ -72,7 +72,8 @@ def berkeley(data: Path, work: Path, jar: str | None, corpora: list[str]) -> Non
     for corpus in corpora:
         dev, sentences = read_split(data, corpus, "dev", 40), distinct(data, corpus)
         paths = {
-            name: harness.model(data, work, corpus, name) for name in ("trained", "single", "fast", "fastest")
+            name: harness.model(data, work, corpus, name)
+            for name in ("trained", "single", "accurate", "fast", "fastest")
         }
         grammar = data / "reference" / f"berkeley-{corpus}-sm5.gr"
         timed, rival = peer("berkeley", jar, grammar, sentences[::10]), [None, None]
