@@ -18,7 +18,7 @@ from . import harness
 @harness.data
 @harness.work
 @click.option("--corpus", "corpora", multiple=True, default=CORPORA)
-@click.option("--model", "models", multiple=True, default=["plain", "trained", "reduced", "fast"])
+@click.option("--model", "models", multiple=True, default=["plain", "trained", "reduced", "accurate", "fast"])
 @click.option("--test", is_flag=True, help="Score the test splits too.")
 @click.option("--berkeley", "jar", help="Also time the Berkeley parser's training, with this jar.")
 def main(data: Path, work: Path, corpora: list[str], models: list[str], test: bool, jar: str | None) -> None:

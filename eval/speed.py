@@ -25,6 +25,7 @@ from parsers import PeerAbsent, Run, run_peer
 from . import harness
 
 Sentences = Sequence[Sequence[str]]
+_SECONDS = 25  # a command is run again, as a new process, until it has taken this long
 
 
 @click.group(help=__doc__)
@@ -45,7 +46,12 @@ def command_speed(model: Path, sentences: Sentences, work: Path, *options: str) 
         for name, part in (("one", sentences[:1]), ("text", sentences))
     )
     startup = min(harness.treecompress("parse", model, one, "--jobs", 1, *options).cpu for _ in range(3))
-    total = harness.treecompress("parse", model, text, "--jobs", 1, *options, output=work / "trees").cpu
+    runs: list[float] = []
+    while sum(runs) < _SECONDS:
+        runs.append(
+            harness.treecompress("parse", model, text, "--jobs", 1, *options, output=work / "trees").cpu
+        )
+    total = sum(runs) / len(runs)
     return len(sentences) / (total - startup), len(sentences) / total
 
 
