@@ -34,7 +34,10 @@ def _load(model: str, text: str, encoding: str) -> Any:
     "--decode", type=click.Choice(["mbr", "viterbi"]), show_default="mbr", help="The tree to choose."
 )
 @click.option(
-    "--prune/--no-prune", default=None, show_default="for large latent grammars", help="Coarse to fine."
+    "--prune/--no-prune",
+    default=None,
+    show_default="for large latent grammars and CP models",
+    help="Skip unlikely spans.",
 )
 @click.option("--kbest", type=click.IntRange(min=1), metavar="K", help="Write the K best derivations.")
 @_format

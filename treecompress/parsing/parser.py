@@ -34,7 +34,7 @@ class Parser(BatchParser, ParserI):
 
     ``model`` is a ``Model``, the path of a model or grammar file, or an ``nltk.PCFG``. ``decode`` is
     ``"mbr"`` or ``"viterbi"``; the default is Viterbi for an ``nltk.PCFG`` and MBR for the rest. ``prune``
-    turns coarse-to-fine pruning on or off; by default it is on for MBR with large latent grammars. A
+    turns pruning on or off; by default it is on for MBR with large latent grammars and CP models. A
     sentence is a list of words, or of (word, tag) pairs; one of over ``max_length`` words gets no parse.
     """
 
